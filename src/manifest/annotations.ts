@@ -1,0 +1,25 @@
+// Annotations that record what happened to an object, and say nothing of what it should be.
+
+export const DRIFT_ANNOTATION = 'driftgate.dev/drift';
+export const SEAL_ANNOTATION = 'driftgate.dev/seal';
+export const GRANT_ANNOTATION = 'driftgate.dev/break-glass-grant';
+
+/** Only the gate writes these. */
+export const GATE_ANNOTATIONS: readonly string[] = [DRIFT_ANNOTATION, SEAL_ANNOTATION, GRANT_ANNOTATION];
+
+export const BOOKKEEPING_ANNOTATIONS: readonly string[] = [
+  'kubectl.kubernetes.io/last-applied-configuration',
+  'kubernetes.io/change-cause',
+  'deployment.kubernetes.io/revision',
+  'deprecated.daemonset.template.generation',
+  'autoscaling.alpha.kubernetes.io/conditions',
+  'autoscaling.alpha.kubernetes.io/current-metrics',
+  'serving.knative.dev/creator',
+  'serving.knative.dev/lastModifier',
+];
+
+/** Set on a pod template to roll the pods and change nothing else. */
+export const RESTART_ANNOTATIONS: readonly string[] = [
+  'kubectl.kubernetes.io/restartedAt',
+  'client.knative.dev/updateTimestamp',
+];

@@ -1,0 +1,72 @@
+// Answers "what is this kind?" from the built-in tables, then from CRDs and discovery.
+import type { Fields } from './form.js';
+import { type JsonObject, objectAt, objectsAt, stringAt, valueAt } from './json.js';
+import { type GroupKind, keyOf, kindId, splitApiVersion } from './key.js';
+import { type KindInfo, KNOWN_KINDS } from './kinds.js';
+import { normalise } from './normalise.js';
+import type { Shape } from './shape.js';
+import { customResource } from './shapes/custom.js';
+
+const UNKNOWN_SHAPE = customResource();
+
+export class Catalog {
+  private readonly kinds: ReadonlyMap<string, KindInfo>;
+  private readonly declared = new WeakMap<JsonObject, Fields>();
+
+  /** Of two descriptions of one kind the later wins, and the built-in tables win over both. */
+  constructor(custom: readonly KindInfo[] = []) {
+    this.kinds = new Map([...custom, ...KNOWN_KINDS].map((info) => [kindId(info), info]));
+  }
+
+  kind(kind: GroupKind): KindInfo | undefined {
+    return this.kinds.get(kindId(kind));
+  }
+
+  resource(group: string, plural: string): KindInfo | undefined {
+    return [...this.kinds.values()].find((info) => info.group === group && info.plural === plural);
+  }
+
+  shapeOf(object: JsonObject, kind: GroupKind = keyOf(object)): Shape {
+    const info = this.kind(kind);
+    const { version } = splitApiVersion(stringAt(object, 'apiVersion') ?? '');
+    return info?.versions?.get(version) ?? info?.shape ?? UNKNOWN_SHAPE;
+  }
+
+  formOf(object: JsonObject, kind?: GroupKind): Fields {
+    return normalise(object, this.shapeOf(object, kind));
+  }
+
+  /** As `formOf`, remembered: for manifests from Git, which outlive a request and never change. */
+  declaredFormOf(manifest: JsonObject): Fields {
+    const form = this.declared.get(manifest) ?? this.formOf(manifest);
+    this.declared.set(manifest, form);
+    return form;
+  }
+}
+
+export function isCrd(kind: GroupKind): boolean {
+  return kindId(kind) === 'apiextensions.k8s.io/CustomResourceDefinition';
+}
+
+export function kindFromCrd(crd: JsonObject): KindInfo | undefined {
+  const group = stringAt(crd, 'spec', 'group');
+  const kind = stringAt(crd, 'spec', 'names', 'kind');
+  const plural = stringAt(crd, 'spec', 'names', 'plural');
+  const served = objectsAt(crd, 'spec', 'versions').filter((version) => version.served);
+  const main = served.find((version) => version.storage) ?? served[0];
+  if (!group || !kind || !plural || !main) return undefined;
+
+  const nameOf = (version: JsonObject): string => stringAt(version, 'name') ?? '';
+  const versions = new Map(served.map((v) => [nameOf(v), customResource(valueAt(v, 'schema', 'openAPIV3Schema'))]));
+  return {
+    group,
+    kind,
+    plural,
+    version: nameOf(main),
+    namespaced: stringAt(crd, 'spec', 'scope') !== 'Cluster',
+    subresources: Object.keys(objectAt(main, 'subresources') ?? {}),
+    shape: versions.get(nameOf(main)) ?? UNKNOWN_SHAPE,
+    versions,
+    replicasPath: stringAt(main, 'subresources', 'scale', 'specReplicasPath')?.split('.').slice(1),
+  };
+}

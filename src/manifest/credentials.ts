@@ -1,0 +1,43 @@
+// Recognises credentials by the name that they stand under, and inside free text.
+
+export const MASK = '***';
+
+const STRONG_WORDS = 'passw(?:or)?d|passphrase|secret|token|credential|(?:api|access|private)[_.-]?key';
+const STRONG_NAME = new RegExp(STRONG_WORDS, 'i');
+/** Too short or too common to count inside a longer word: `pass`, but not `passthrough`. */
+const WEAK_WORDS = new Set(['pass', 'pwd', 'pw', 'auth', 'authorization', 'creds', 'dsn', 'cookie', 'salt', 'pat']);
+/** A name that ends like this says where a credential is kept. */
+const REFERENCE_WORDS = new Set(['name', 'ref', 'file', 'path', 'dir']);
+/** Kubernetes' own fields that look like credentials and hold none. */
+const HARMLESS_NAMES = new Set(['topologyKey', 'imagePullSecrets', 'serviceAccountToken']);
+
+const URL_USERINFO = /(:\/\/)[^\s"'/]{0,512}(?::[^\s"']{0,512})?@/g;
+const ASSIGNMENT = new RegExp(
+  `((?:${STRONG_WORDS}|authorization|(?<![a-z])(?:pass|pwd)(?![a-z])|_key(?![a-z]))[\\w.-]{0,40}["']?[ \\t]{0,8}[:=>][ \\t]{0,8}` +
+    `|--[\\w-]{0,40}(?:${STRONG_WORDS})[ \\t]{1,8}|Bearer )` +
+    // A YAML block scalar carries on over the indented lines below.
+    '(?:[|>][+-]?\\r?\\n(?:[ \\t][^\\n]*\\n?){1,500}|[^\\n]+)',
+  'gi',
+);
+
+export function looksLikeCredential(name: string): boolean {
+  if (HARMLESS_NAMES.has(name)) return false;
+  const words = name
+    .replace(/([a-z\d])([A-Z])/g, '$1 $2')
+    .toLowerCase()
+    .split(/[^a-z\d]+/)
+    .filter(Boolean);
+  const last = words.at(-1) ?? '';
+  if (REFERENCE_WORDS.has(last)) return false;
+  return STRONG_NAME.test(name) || words.some((word) => WEAK_WORDS.has(word)) || (last === 'key' && words.length > 1);
+}
+
+export function maskUrlCredentials(text: string): string {
+  return text.replace(URL_USERINFO, `$1${MASK}@`);
+}
+
+/** Masks `password=...`, `scheme://user:password@` and private keys in a file or command line. */
+export function maskText(text: string): string {
+  if (text.includes('PRIVATE KEY-----')) return MASK;
+  return maskUrlCredentials(text).replace(ASSIGNMENT, `$1${MASK}`);
+}

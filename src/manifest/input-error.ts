@@ -1,0 +1,35 @@
+export interface Place {
+  file: string;
+  line?: number | undefined;
+}
+
+/** A fault in what the user supplied. Its message is complete, and is shown without a stack trace. */
+export class InputError extends Error {
+  constructor(
+    readonly problem: string,
+    readonly place?: Place,
+  ) {
+    super(place ? `${formatPlace(place)}: ${problem}` : problem);
+  }
+}
+
+export function formatPlace({ file, line }: Place): string {
+  return line === undefined ? file : `${file}:${line}`;
+}
+
+const SYSTEM_ERRORS: Record<string, string> = {
+  ENOENT: 'no such file or directory',
+  EACCES: 'permission denied',
+  EISDIR: 'is a directory',
+  ENOTDIR: 'not a directory',
+  EROFS: 'read-only file system',
+  EADDRINUSE: 'address already in use',
+  EADDRNOTAVAIL: 'address not available on this machine',
+  ECONNREFUSED: 'connection refused',
+};
+
+/** The cause in a few words, without the system call and path that Node.js adds. */
+export function causeOf(error: unknown): string {
+  if (!(error instanceof Error)) return String(error);
+  return SYSTEM_ERRORS[(error as NodeJS.ErrnoException).code ?? ''] ?? error.message;
+}

@@ -1,0 +1,59 @@
+// JSON values as Kubernetes means them. Keys are users' data: `__proto__` and `constructor` are legal
+// ConfigMap keys, so reads and writes go through these helpers and never touch the prototype.
+
+/** Integers beyond 2^53 are bigints, so that int64 stays exact. */
+export type JsonScalar = string | number | bigint | boolean | null;
+export type Json = JsonScalar | Json[] | JsonObject;
+export interface JsonObject {
+  [key: string]: Json | undefined;
+}
+
+export function isObject(value: unknown): value is JsonObject {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
+export function valueAt(value: Json | undefined, ...keys: string[]): Json | undefined {
+  let current = value;
+  for (const key of keys) {
+    if (!isObject(current) || !Object.hasOwn(current, key)) return undefined;
+    current = current[key];
+  }
+  return current;
+}
+
+export function stringAt(value: Json | undefined, ...keys: string[]): string | undefined {
+  const found = valueAt(value, ...keys);
+  return typeof found === 'string' ? found : undefined;
+}
+
+export function objectAt(value: Json | undefined, ...keys: string[]): JsonObject | undefined {
+  const found = valueAt(value, ...keys);
+  return isObject(found) ? found : undefined;
+}
+
+export function listAt(value: Json | undefined, ...keys: string[]): Json[] {
+  const found = valueAt(value, ...keys);
+  return Array.isArray(found) ? found : [];
+}
+
+export function objectsAt(value: Json | undefined, ...keys: string[]): JsonObject[] {
+  return listAt(value, ...keys).filter(isObject);
+}
+
+export function stringsAt(value: Json | undefined, ...keys: string[]): string[] {
+  return listAt(value, ...keys).filter((item) => typeof item === 'string');
+}
+
+export function setOwn(object: JsonObject, key: string, value: Json): void {
+  if (key === '__proto__') {
+    Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
+  } else {
+    object[key] = value;
+  }
+}
+
+/** The narrowest exact form of an integer. */
+export function exactInteger(value: bigint): number | bigint {
+  const narrow = Number(value);
+  return Number.isSafeInteger(narrow) ? narrow : value;
+}

@@ -1,0 +1,57 @@
+// Takes paths out of a canonical form. Ignored, delegated and allocated values all leave the comparison this way.
+import { type Branch, childrenOf, type Fields, type Form, isBranch, type KeyedItem, sizeOf } from './form.js';
+import type { Path, Step } from './path.js';
+import { matchesStep, type Pattern } from './pattern.js';
+
+/** May veto the removal of one matched value. */
+export type Spare = (path: Path, form: Form) => boolean;
+
+export function prune(form: Fields, patterns: readonly Pattern[], spare?: Spare): Fields {
+  return patterns.length === 0 ? form : (pruneBranch(form, patterns, [], spare) as Fields);
+}
+
+function pruneBranch(branch: Branch, patterns: readonly Pattern[], path: Path, spare?: Spare): Branch {
+  const replaced = new Map<Step, Form | undefined>();
+  for (const [step, child] of childrenOf(branch)) {
+    const matching = patterns.filter((pattern) => {
+      const expected = pattern[path.length];
+      return expected !== undefined && matchesStep(expected, step);
+    });
+    if (matching.length === 0) continue;
+    const pruned = pruneChild(child, matching, [...path, step], spare);
+    if (pruned !== child) replaced.set(step, pruned);
+  }
+  return replaced.size === 0 ? branch : rebuild(branch, replaced);
+}
+
+function pruneChild(child: Form, patterns: readonly Pattern[], path: Path, spare?: Spare): Form | undefined {
+  if (patterns.some((pattern) => pattern.length === path.length) && !spare?.(path, child)) return undefined;
+  if (!isBranch(child)) return child;
+  const pruned = pruneBranch(child, patterns, path, spare);
+  // A field that held nothing else goes too, or setting an ignored value would still "add" its parent.
+  return sizeOf(pruned) === 0 && typeof path.at(-1) === 'string' ? undefined : pruned;
+}
+
+function rebuild(branch: Branch, replaced: ReadonlyMap<Step, Form | undefined>): Branch {
+  const current = (step: Step, form: Form): Form | undefined => (replaced.has(step) ? replaced.get(step) : form);
+  if (branch.type === 'sequence') {
+    // A hole keeps later items at their index.
+    const items = branch.items.map((item, index) => current(index, item));
+    const length = items.findLastIndex((item) => item !== undefined) + 1;
+    return { type: 'sequence', items: items.slice(0, length).map((item) => item ?? null) };
+  }
+  if (branch.type === 'fields') {
+    const entries = new Map<string, Form>();
+    for (const [name, child] of branch.entries) {
+      const form = current(name, child);
+      if (form !== undefined) entries.set(name, form);
+    }
+    return { ...branch, entries };
+  }
+  const items = new Map<string, KeyedItem>();
+  for (const [id, item] of branch.items) {
+    const form = current(item.step, item.form);
+    if (form !== undefined) items.set(id, { step: item.step, form });
+  }
+  return { type: 'keyed', items, order: branch.order.filter((id) => items.has(id)) };
+}
