@@ -1,0 +1,137 @@
+# The embedded default. It applies wherever no policy of yours matches, and fills in what yours leave out.
+# Your controllers, people, trust, delegate and ignore add to these. Account names are the tools' install defaults.
+apiVersion: driftgate.dev/v1alpha1
+kind: DriftPolicy
+metadata:
+  name: default
+spec:
+  mode: enforce
+  allowGitValues: true
+  match:
+    kinds:
+      - apps/Deployment
+      - serving.knative.dev/Service
+      - apps/StatefulSet
+      - apps/DaemonSet
+      - batch/CronJob
+      - Service
+      - networking.k8s.io/Ingress
+      - ConfigMap
+      - autoscaling/HorizontalPodAutoscaler
+      - policy/PodDisruptionBudget
+      - networking.k8s.io/NetworkPolicy
+      - ResourceQuota
+      - rbac.authorization.k8s.io/Role
+      - rbac.authorization.k8s.io/RoleBinding
+      - rbac.authorization.k8s.io/ClusterRole
+      - rbac.authorization.k8s.io/ClusterRoleBinding
+      - Namespace
+
+  # Values of the app.kubernetes.io/managed-by label that mean "owned".
+  managedBy: [argocd, flux, gitops]
+
+  controllers:
+    # A named list: people belong to system:masters too, and anything may run in kube-system.
+    kubernetes:
+      users:
+        - system:apiserver
+        - system:kube-controller-manager
+        - system:kube-scheduler
+        - system:cloud-controller-manager
+        - system:node:*
+        - system:serviceaccount:kube-system:clusterrole-aggregation-controller
+        - system:serviceaccount:kube-system:cloud-controller-manager
+        - system:serviceaccount:kube-system:cloud-provider
+        - system:serviceaccount:kube-system:cronjob-controller
+        - system:serviceaccount:kube-system:daemon-set-controller
+        - system:serviceaccount:kube-system:deployment-controller
+        - system:serviceaccount:kube-system:disruption-controller
+        - system:serviceaccount:kube-system:ephemeral-volume-controller
+        - system:serviceaccount:kube-system:expand-controller
+        - system:serviceaccount:kube-system:generic-garbage-collector
+        - system:serviceaccount:kube-system:horizontal-pod-autoscaler
+        - system:serviceaccount:kube-system:job-controller
+        - system:serviceaccount:kube-system:legacy-service-account-token-cleaner
+        - system:serviceaccount:kube-system:namespace-controller
+        - system:serviceaccount:kube-system:node-controller
+        - system:serviceaccount:kube-system:persistent-volume-binder
+        - system:serviceaccount:kube-system:pod-garbage-collector
+        - system:serviceaccount:kube-system:pv-protection-controller
+        - system:serviceaccount:kube-system:pvc-protection-controller
+        - system:serviceaccount:kube-system:replicaset-controller
+        - system:serviceaccount:kube-system:replication-controller
+        - system:serviceaccount:kube-system:resourcequota-controller
+        - system:serviceaccount:kube-system:root-ca-cert-publisher
+        - system:serviceaccount:kube-system:service-account-controller
+        - system:serviceaccount:kube-system:service-controller
+        - system:serviceaccount:kube-system:statefulset-controller
+        - system:serviceaccount:kube-system:ttl-after-finished-controller
+        # Managed clouds' add-on managers.
+        - eks:addon-manager
+        - system:addon-manager
+        - system:managed-certificate-controller
+        - aksService
+        - hcpService
+    argocd:
+      users:
+        - system:serviceaccount:argocd:argocd-application-controller
+    flux:
+      users:
+        - system:serviceaccount:flux-system:kustomize-controller
+        - system:serviceaccount:flux-system:helm-controller
+    config-sync:
+      users:
+        - system:serviceaccount:config-management-system:root-reconciler
+        - system:serviceaccount:config-management-system:root-reconciler-*
+        - system:serviceaccount:config-management-system:ns-reconciler-*
+    fleet:
+      users:
+        - system:serviceaccount:cattle-fleet-system:fleet-agent
+        - system:serviceaccount:cattle-fleet-system:fleet-default
+        - system:serviceaccount:cattle-fleet-local-system:fleet-agent
+        - system:serviceaccount:cattle-fleet-local-system:fleet-default
+    # The writer of a Knative Service's Deployments and their autoscalers.
+    knative:
+      users:
+        - system:serviceaccount:knative-serving:controller
+
+  # Service accounts that carry out a person's clicks.
+  people:
+    users:
+      - system:serviceaccount:*:*argocd-server
+
+  trust:
+    # Argo CD on a remote cluster. Edits made in its UI arrive under this name too.
+    - users: [system:serviceaccount:kube-system:argocd-manager]
+
+  delegate:
+    - users: [system:serviceaccount:keda:keda-operator]
+      paths: [spec.replicas]
+    - users: ["system:serviceaccount:*:*-reloader"]
+      paths:
+        - spec.template.spec.containers[*].env[name=STAKATER_*]
+        - spec.template.spec.initContainers[*].env[name=STAKATER_*]
+        - spec.template.metadata.annotations["reloader.stakater.com/last-reloaded-from"]
+        - spec.jobTemplate.spec.template.spec.containers[*].env[name=STAKATER_*]
+        - spec.jobTemplate.spec.template.metadata.annotations["reloader.stakater.com/last-reloaded-from"]
+        - metadata.annotations["deployment.reloader.stakater.com/paused-at"]
+        - spec.paused
+        - spec.restartAt
+    - users: [system:serviceaccount:argo-rollouts:argo-rollouts]
+      paths:
+        - spec.replicas
+        - spec.selector.rollouts-pod-template-hash
+        - metadata.annotations["argo-rollouts.argoproj.io/managed-by-rollouts"]
+        - metadata.annotations["alb.ingress.kubernetes.io/actions.*"]
+        - metadata.annotations["alb.ingress.kubernetes.io/conditions.*"]
+    - users: [system:serviceaccount:cert-manager:cert-manager-cainjector]
+      paths:
+        - webhooks[*].clientConfig.caBundle
+        - spec.caBundle
+        - spec.conversion.webhook.clientConfig.caBundle
+    # A restore recreates objects with their markers.
+    - users: [system:serviceaccount:velero:velero]
+      create: true
+      paths:
+        - metadata.labels["velero.io/*"]
+        - metadata.ownerReferences

@@ -1,0 +1,40 @@
+// Reads the files that --policy names.
+import { readdir, readFile, stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { causeOf, InputError } from '../manifest/input-error.js';
+import { decodeText } from '../manifest/yaml/decode.js';
+
+export interface PolicyFile {
+  file: string;
+  text: string;
+}
+
+export const MAX_POLICY_FILE_BYTES = 1024 * 1024;
+
+/** A directory gives its YAML and JSON files in name order, which is the order that policies match in. */
+export async function readPolicyFiles(paths: readonly string[]): Promise<PolicyFile[]> {
+  const files: PolicyFile[] = [];
+  for (const path of paths) {
+    for (const file of await naming(path, listFiles)) files.push(await naming(file, readOne));
+  }
+  return files;
+}
+
+async function listFiles(path: string): Promise<string[]> {
+  if (!(await stat(path)).isDirectory()) return [path];
+  const names = (await readdir(path)).filter((name) => /^[^.].*\.(?:ya?ml|json)$/i.test(name));
+  return names.sort().map((name) => join(path, name));
+}
+
+async function readOne(file: string): Promise<PolicyFile> {
+  if ((await stat(file)).size > MAX_POLICY_FILE_BYTES) throw new InputError('larger than 1 MiB', { file });
+  return { file, text: decodeText(await readFile(file), file) };
+}
+
+async function naming<T>(file: string, read: (file: string) => Promise<T>): Promise<T> {
+  try {
+    return await read(file);
+  } catch (error) {
+    throw error instanceof InputError ? error : new InputError(`cannot read the policy: ${causeOf(error)}`, { file });
+  }
+}

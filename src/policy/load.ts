@@ -1,0 +1,55 @@
+// Policy files to the configuration that the gate runs on.
+import { readFileSync } from 'node:fs';
+import { formatPlace, InputError, type Place } from '../manifest/input-error.js';
+import { readDocuments } from '../manifest/yaml/documents.js';
+import { lineOf } from '../manifest/yaml/lines.js';
+import type { DriftPolicyDocument, GitSourceSpec, Mode } from './documents.js';
+import type { PolicyFile } from './files.js';
+import { packageFile } from './package-files.js';
+import { compilePolicy, type Policy } from './policy.js';
+import { validateDocument } from './validate.js';
+
+export interface SourceConfig extends GitSourceSpec {
+  name: string;
+  /** Absent for the source given by flags. A relative `repo` starts from this file's directory. */
+  definedAt?: Place;
+}
+
+export interface Configuration {
+  /** In matching order; the default is last. */
+  policies: readonly Policy[];
+  sources: readonly SourceConfig[];
+}
+
+/** `mode` overrides that of every policy. */
+export function loadConfiguration(files: readonly PolicyFile[], mode?: Mode): Configuration {
+  const documents: DriftPolicyDocument[] = [];
+  const sources: SourceConfig[] = [];
+  const seen = new Map<string, Place>();
+
+  for (const { file, text } of files) {
+    const located = [...readDocuments(text, file)];
+    // Also what a file looks like halfway through being saved.
+    if (located.length === 0) throw new InputError('holds no policy documents', { file });
+    for (const each of located) {
+      const document = validateDocument(each, file);
+      const place = { file, line: lineOf(each.lines) };
+      const title = `${document.kind} "${document.metadata.name}"`;
+      const earlier = seen.get(title);
+      if (earlier) throw new InputError(`${title} is already defined at ${formatPlace(earlier)}`, place);
+      seen.set(title, place);
+      if (document.kind === 'DriftPolicy') documents.push(document);
+      else sources.push({ ...document.spec, name: document.metadata.name, definedAt: place });
+    }
+  }
+
+  const fallback = defaultPolicy();
+  return { policies: [...documents, fallback].map((each) => compilePolicy(each, fallback.spec, mode)), sources };
+}
+
+/** A test holds the file to the schema, so that a start with no policy does not pay for compiling it. */
+function defaultPolicy(): DriftPolicyDocument {
+  const file = packageFile('policies/default.yaml');
+  const [document] = readDocuments(readFileSync(file, 'utf8'), file);
+  return document?.value as unknown as DriftPolicyDocument;
+}

@@ -1,0 +1,78 @@
+// A DriftPolicy merged with the default and compiled, ready for the request path.
+import { type Glob, matchesAnyGlob, parseGlob } from '../manifest/glob.js';
+import { isNamespace, kindId, type ObjectKey } from '../manifest/key.js';
+import { type Pattern, parsePattern } from '../manifest/pattern.js';
+import type { ControllerRole, DriftPolicyDocument, DriftPolicySpec, Mode } from './documents.js';
+import { compileSubjects, includesUser, SERVICE_ACCOUNT_PREFIX, type Subjects, type User } from './subjects.js';
+
+export interface Delegation {
+  subjects: Subjects;
+  paths: readonly Pattern[];
+  create: boolean;
+}
+
+export interface Policy {
+  name: string;
+  kinds: ReadonlySet<string>;
+  /** Absent: every namespace, and cluster-scoped objects. */
+  namespaces: readonly Glob[] | undefined;
+  mode: Mode;
+  allowGitValues: boolean;
+  managedBy: readonly string[];
+  controllers: Readonly<Record<ControllerRole, Subjects>>;
+  people: Subjects;
+  trust: Subjects;
+  delegations: readonly Delegation[];
+  ignore: readonly Pattern[];
+  breakGlass: Subjects;
+}
+
+export function compilePolicy({ metadata, spec }: DriftPolicyDocument, base: DriftPolicySpec, mode?: Mode): Policy {
+  const both = base === spec ? [spec] : [base, spec];
+  const controller = (role: ControllerRole): Subjects => compileSubjects(both.map((s) => s.controllers?.[role]));
+  return {
+    name: metadata.name,
+    kinds: new Set(spec.match?.kinds ?? base.match?.kinds),
+    namespaces: spec.match?.namespaces?.map(parseGlob),
+    mode: mode ?? spec.mode ?? base.mode ?? 'enforce',
+    allowGitValues: spec.allowGitValues ?? base.allowGitValues ?? true,
+    managedBy: spec.managedBy ?? base.managedBy ?? [],
+    controllers: {
+      kubernetes: controller('kubernetes'),
+      argocd: controller('argocd'),
+      flux: controller('flux'),
+      'config-sync': controller('config-sync'),
+      fleet: controller('fleet'),
+      knative: controller('knative'),
+    },
+    people: compileSubjects(both.map((s) => s.people)),
+    trust: compileSubjects(both.flatMap((s) => s.trust ?? [])),
+    delegations: both
+      .flatMap((s) => s.delegate ?? [])
+      .map((entry) => ({
+        subjects: compileSubjects([entry]),
+        paths: entry.paths.map(parsePattern),
+        create: entry.create ?? false,
+      })),
+    ignore: both.flatMap((s) => s.ignore ?? []).map(parsePattern),
+    breakGlass: compileSubjects([{ groups: spec.breakGlass?.groups }]),
+  };
+}
+
+/** The first policy that matches. None means that the object's kind is not protected there. */
+export function policyFor(policies: readonly Policy[], key: ObjectKey): Policy | undefined {
+  const id = kindId(key);
+  const namespace = isNamespace(key) ? key.name : key.namespace;
+  return policies.find(
+    ({ kinds, namespaces }) => kinds.has(id) && (!namespaces || (namespace && matchesAnyGlob(namespaces, namespace))),
+  );
+}
+
+export function protectedKinds(policies: readonly Policy[]): string[] {
+  return [...new Set(policies.flatMap(({ kinds }) => [...kinds]))];
+}
+
+/** A service account that acts by itself, not for a person. */
+export function isAutomation(policy: Policy, user: User): boolean {
+  return user.username.startsWith(SERVICE_ACCOUNT_PREFIX) && !includesUser(policy.people, user);
+}

@@ -1,0 +1,130 @@
+// Checks one document against its JSON Schema, and turns the first fault into file, line and cause.
+import { readFileSync } from 'node:fs';
+import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
+import { InputError } from '../manifest/input-error.js';
+import { isObject, type Json, objectAt, stringAt } from '../manifest/json.js';
+import { kindId } from '../manifest/key.js';
+import { KNOWN_KINDS } from '../manifest/kinds.js';
+import { formatPath } from '../manifest/path.js';
+import { parsePattern } from '../manifest/pattern.js';
+import { quote, shorten } from '../manifest/text.js';
+import type { Located } from '../manifest/yaml/convert.js';
+import { lineOf, linesAt } from '../manifest/yaml/lines.js';
+import type { DriftPolicySpec, PolicyDocument } from './documents.js';
+import { nearest } from './nearest.js';
+import { packageFile } from './package-files.js';
+
+type Steps = (string | number)[];
+type Fault = [at: Steps, problem: string];
+
+const SCHEMA_FILES = new Map([
+  ['DriftPolicy', 'schemas/drift-policy.json'],
+  ['GitSource', 'schemas/git-source.json'],
+]);
+const TYPE_NAMES: Record<string, string> = {
+  array: 'a list',
+  object: 'a map',
+  string: 'text (put it in quotes)',
+  boolean: 'true or false',
+  'string,array': 'text or a list',
+};
+/** Core kinds that are rarely kept in Git, and so have no table. */
+const OTHER_CORE_KINDS = ['Endpoints', 'Node', 'PodTemplate', 'ReplicationController'];
+
+const ajv = new Ajv({ allErrors: true, verbose: true, allowUnionTypes: true, validateSchema: false });
+const validators = new Map<string, ValidateFunction>();
+
+export function validateDocument({ value, lines }: Located, file: string): PolicyDocument {
+  const fault = findFault(value);
+  if (fault) throw new InputError(fault[1], { file, line: lineOf(linesAt(lines, fault[0])) });
+  return value as unknown as PolicyDocument;
+}
+
+function findFault(value: Json): Fault | undefined {
+  const kind = stringAt(value, 'kind');
+  const schemaFile = SCHEMA_FILES.get(kind ?? '');
+  if (!schemaFile) {
+    const found = kind === undefined ? 'this document has no kind' : `unknown kind ${quote(shorten(kind, 60))}`;
+    return [['kind'], `${found}; expected ${[...SCHEMA_FILES.keys()].join(' or ')}`];
+  }
+  const validate = validators.get(schemaFile) ?? ajv.compile(JSON.parse(readFileSync(packageFile(schemaFile), 'utf8')));
+  validators.set(schemaFile, validate);
+  if (validate(value)) {
+    return kind === 'DriftPolicy' ? findMeaningFault(objectAt(value, 'spec') as DriftPolicySpec) : undefined;
+  }
+  // A misspelt key also makes the right one look missing, so it is reported first.
+  const errors = validate.errors ?? [];
+  const error =
+    errors.find(({ keyword }) => keyword === 'additionalProperties') ??
+    errors.find(({ schemaPath }) => !schemaPath.includes('/anyOf/'));
+  return error ? describe(error) : [[], 'does not fit its schema'];
+}
+
+function describe({ instancePath, keyword, params, parentSchema, message }: ErrorObject): Fault {
+  const at = instancePath
+    .split('/')
+    .slice(1)
+    .map((step) => (/^\d+$/.test(step) ? Number(step) : step));
+  const where = formatPath(at) || 'the document';
+  switch (keyword) {
+    case 'additionalProperties': {
+      const key = String(params.additionalProperty);
+      const valid = Object.keys(isObject(parentSchema?.properties) ? parentSchema.properties : {});
+      return [
+        [...at, key],
+        `unknown key ${quote(shorten(key, 60))} in ${where}; did you mean "${nearest(key, valid)}"?`,
+      ];
+    }
+    case 'required':
+      return [at, `${where} needs the key "${params.missingProperty}"`];
+    case 'anyOf':
+      return [at, `${where} needs "users" or "groups"`];
+    case 'enum':
+      return [at, `${where} must be one of: ${params.allowedValues.join(', ')}`];
+    case 'type':
+      return [at, `${where} must be ${TYPE_NAMES[String(params.type)] ?? params.type}`];
+    case 'pattern':
+      return [at, `${where} must be ${parentSchema?.description}`];
+    case 'minItems':
+    case 'minLength':
+      return [at, `${where} must not be empty`];
+    default:
+      return [at, `${where} ${message}`];
+  }
+}
+
+/** What fits the schema, yet would silently match nothing. */
+function findMeaningFault(spec: DriftPolicySpec): Fault | undefined {
+  for (const [index, id] of (spec.match?.kinds ?? []).entries()) {
+    const problem = kindProblem(id);
+    if (problem) return [['spec', 'match', 'kinds', index], problem];
+  }
+  const pathLists: [Steps, string[]][] = [
+    [['spec', 'ignore'], spec.ignore ?? []],
+    ...(spec.delegate ?? []).map(({ paths }, index): [Steps, string[]] => [
+      ['spec', 'delegate', index, 'paths'],
+      paths,
+    ]),
+  ];
+  for (const [at, paths] of pathLists) {
+    for (const [index, path] of paths.entries()) {
+      try {
+        parsePattern(path);
+      } catch (error) {
+        if (!(error instanceof InputError)) throw error;
+        return [[...at, index], error.problem];
+      }
+    }
+  }
+  return undefined;
+}
+
+function kindProblem(id: string): string | undefined {
+  const known = [...KNOWN_KINDS.map(kindId), ...OTHER_CORE_KINDS];
+  // The group of a custom resource always holds a dot.
+  if (known.includes(id) || id.includes('.')) return undefined;
+  const bare = (kind: string): string => kind.slice(kind.indexOf('/') + 1);
+  const likely = nearest(bare(id), known.map(bare));
+  const suggestion = known.find((kind) => bare(kind) === likely);
+  return `unknown kind "${id}"; did you mean "${suggestion}"? A custom resource is written group/Kind`;
+}
