@@ -1,0 +1,64 @@
+// The value of the driftgate.dev/drift annotation: who made the outstanding manual change, when, why and where.
+import { DRIFT_ANNOTATION } from '../manifest/annotations.js';
+import { InputError } from '../manifest/input-error.js';
+import { type JsonObject, stringAt, stringsAt } from '../manifest/json.js';
+import { parseJsonObject } from '../manifest/json-text.js';
+import { shorten } from '../manifest/text.js';
+
+export interface DriftRecord {
+  v: 1;
+  user: string;
+  time: string;
+  reason: string;
+  tool?: string;
+  paths: string[];
+  /** More paths drifted than are listed. */
+  truncated?: true;
+}
+
+export const MAX_RECORDED_PATHS = 20;
+const MAX_TEXT = 256;
+
+export function annotationOf(object: JsonObject | undefined, key: string): string | undefined {
+  return stringAt(object, 'metadata', 'annotations', key);
+}
+
+export function recordedName(username: string): string {
+  return shorten(username, MAX_TEXT);
+}
+
+/** Absent also for a value that is damaged or of another version. */
+export function driftRecordOf(object: JsonObject | undefined): DriftRecord | undefined {
+  const text = annotationOf(object, DRIFT_ANNOTATION);
+  if (text === undefined) return undefined;
+  try {
+    const value = parseJsonObject(text);
+    const [user, time, reason, tool] = ['user', 'time', 'reason', 'tool'].map((key) => stringAt(value, key));
+    if (value.v !== 1 || user === undefined || !time || !reason) return undefined;
+    return {
+      v: 1,
+      user,
+      time,
+      reason,
+      tool,
+      paths: stringsAt(value, 'paths'),
+      truncated: value.truncated ? true : undefined,
+    };
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
+}
+
+export function formatDriftRecord(record: DriftRecord): string {
+  const all = [...new Set(record.paths)];
+  const paths = all.filter((path) => path.length <= MAX_TEXT).slice(0, MAX_RECORDED_PATHS);
+  const bounded: DriftRecord = {
+    ...record,
+    user: recordedName(record.user),
+    tool: record.tool && shorten(record.tool, MAX_TEXT),
+    paths,
+    truncated: record.truncated || paths.length < all.length ? true : undefined,
+  };
+  return JSON.stringify(bounded);
+}

@@ -1,0 +1,52 @@
+// What a decision is made from. The server fetches these; the decision only reads them.
+import type { Catalog } from '../manifest/catalog.js';
+import type { JsonObject } from '../manifest/json.js';
+import type { ObjectKey } from '../manifest/key.js';
+import type { Lines } from '../manifest/yaml/lines.js';
+import type { Policy } from '../policy/policy.js';
+
+export interface Origin {
+  /** The repository or directory, fit to be shown: never with credentials. */
+  location: string;
+  ref?: string;
+  /** The commit. A plain directory has none. */
+  revision?: string;
+}
+
+/** One object as Git holds it. */
+export interface Declared {
+  key: ObjectKey;
+  manifest: JsonObject;
+  file: string;
+  lines: Lines;
+  origin: Origin;
+}
+
+export interface Baseline {
+  find(key: ObjectKey): Declared | undefined;
+  /** Does an autoscaler in Git aim at this workload? */
+  isAutoscaled(key: ObjectKey): boolean;
+}
+
+/** An object in a Namespace that is being deleted. Its metadata is enough. */
+export interface HeldObject {
+  key: ObjectKey;
+  object: JsonObject;
+}
+
+/** Live objects beside the one in the request. Where one is absent, Git's manifest stands in for it. */
+export interface Related {
+  /** The parent of a Scale, or the target of an autoscaler. */
+  workload?: JsonObject;
+  /** The Knative Service that a Deployment belongs to. */
+  knativeService?: JsonObject;
+  held?: readonly HeldObject[];
+}
+
+export interface Facts {
+  policies: readonly Policy[];
+  catalog: Catalog;
+  baseline: Baseline;
+  related: Related;
+  now: Date;
+}

@@ -1,0 +1,80 @@
+// The rows of the decision, in order, for one write to one object.
+import { DRIFT_ANNOTATION } from '../manifest/annotations.js';
+import { metadataValue } from '../manifest/owners.js';
+import type { Mode } from '../policy/documents.js';
+import { type Policy, policyFor } from '../policy/policy.js';
+import { changesIn, judgeContent } from './content.js';
+import { annotationOf, driftRecordOf } from './drift-record.js';
+import type { Facts } from './facts.js';
+import { isRepaired } from './outstanding.js';
+import { type Ownership, ownershipOf } from './ownership.js';
+import { reportChanges } from './report.js';
+import type { AdmissionRequest } from './request.js';
+import { freeHand, gitOpsToolsOf } from './requester.js';
+import { tamperingIn } from './tampering.js';
+import type { Decision, Verdict } from './verdict.js';
+import { versionsOf, without } from './versions.js';
+import type { Write } from './write.js';
+
+const DECISIONS: Record<Mode, Decision> = { enforce: 'deny', warn: 'annotate', audit: 'allow' };
+
+/** A dry run is never denied, so that `kubectl diff` and `flux diff` keep working. */
+export function decisionFor(mode: Mode, dryRun: boolean): Decision {
+  return dryRun && mode === 'enforce' ? 'allow' : DECISIONS[mode];
+}
+
+export function unmanaged({ action, key }: Pick<Write, 'action' | 'key'>, policy?: Policy): Verdict {
+  return {
+    decision: 'allow',
+    reason: 'unmanaged',
+    action,
+    key,
+    policy,
+    changes: [],
+    changeCount: 0,
+    offendingCount: 0,
+  };
+}
+
+export function judge(write: Write, { user, dryRun }: AdmissionRequest, facts: Facts): Verdict {
+  const policy = policyFor(facts.policies, write.key);
+  const ownership = policy && ownershipOf(write, policy, facts);
+  if (!policy || !ownership) return unmanaged(write, policy);
+
+  const { declared, through } = ownership;
+  const whole = versionsOf(write, declared, facts);
+  const versions = without(whole, policy.ignore);
+  const changes = changesIn(versions);
+  const byIdentity = freeHand(policy, user, ownership);
+  const repaired =
+    annotationOf(write.before, DRIFT_ANNOTATION) !== undefined &&
+    isRepaired(driftRecordOf(write.before), versions, byIdentity === 'gitops' ? changes : []);
+
+  const content = byIdentity
+    ? { reason: byIdentity, offending: [] }
+    : judgeContent({ write, versions, changes, policy, user, ownership });
+  // A restore brings the gate's annotations back along with the rest of the object.
+  const isRestore = write.action === 'create' && content.reason === 'delegated';
+  const tampering = byIdentity || isRestore ? [] : tamperingIn(write, policy, user, repaired);
+  const allowedFor = tampering.length === 0 ? content.reason : undefined;
+
+  return {
+    decision: allowedFor ? 'allow' : decisionFor(policy.mode, dryRun),
+    reason: allowedFor ?? (gitOpsToolsOf(policy, user).length > 0 ? 'foreign-manager' : 'manual-change'),
+    action: write.action,
+    key: write.key,
+    policy,
+    owner: ownership.owners[0],
+    through: through?.key,
+    declared: through ? through.declared : declared,
+    claims: write.action === 'create' && !declared ? claimedKeys(write, ownership) : undefined,
+    changes: [...tampering, ...reportChanges(write.key, whole, declared, [content.offending, changes])],
+    changeCount: tampering.length + changes.length,
+    offendingCount: tampering.length + content.offending.length,
+    repaired,
+  };
+}
+
+function claimedKeys({ after }: Write, { markerKeys }: Ownership): string[] {
+  return [...new Set(markerKeys.filter((key) => metadataValue(after, key) !== undefined).map(({ key }) => key))];
+}

@@ -1,0 +1,118 @@
+// The denial that a developer reads in kubectl: the owner, each field, and where in Git to make the change.
+import { describeObject } from '../manifest/key.js';
+import type { Owner } from '../manifest/owners.js';
+import { formatAge, plural, printable, quote, shorten } from '../manifest/text.js';
+import { lineOf } from '../manifest/yaml/lines.js';
+import { isAutomation } from '../policy/policy.js';
+import { deletesNamespace } from './decide.js';
+import type { Origin } from './facts.js';
+import type { AdmissionRequest } from './request.js';
+import { showValues } from './values.js';
+import type { ReportedChange, Verdict } from './verdict.js';
+
+export const MAX_SHOWN_CHANGES = 10;
+const MAX_LINE = 700;
+
+const TOOLS: Record<Owner['tool'], { title: string; unit?: string }> = {
+  argocd: { title: 'Argo CD', unit: 'application' },
+  flux: { title: 'Flux' },
+  'config-sync': { title: 'Config Sync', unit: 'manager' },
+  fleet: { title: 'Fleet', unit: 'release' },
+  gitops: { title: 'GitOps' },
+  git: { title: 'Git' },
+};
+
+/** `staleFor` is the age of the baseline in milliseconds, given only while Git cannot be read. */
+export function explainVerdict(request: AdmissionRequest, verdict: Verdict, staleFor?: number): string[] {
+  const lines =
+    verdict.reason === 'internal-error'
+      ? internalError(request, verdict)
+      : [headline(request, verdict), ...changeLines(verdict), whereToChange(verdict), ...advice(request, verdict)];
+  if (staleFor !== undefined) {
+    lines.push(`driftgate cannot load the latest commit; what it knows of Git is ${formatAge(staleFor)} old.`);
+  }
+  return lines.map((line) => withoutFluxTriggers(printable(shorten(line, MAX_LINE))));
+}
+
+export function describeOwner({ tool, name }: Owner): string {
+  const { title, unit } = TOOLS[tool];
+  return name ? `${title} (${unit ? `${unit} ` : ''}${shorten(name, 100)})` : title;
+}
+
+export function describeOrigin({ location, ref, revision }: Origin): string {
+  const commit = revision?.slice(0, 7);
+  const version = [ref && !revision?.startsWith(ref) ? ref : undefined, commit].filter(Boolean).join(', ');
+  return version ? `${location} (${version})` : location;
+}
+
+function ownerOf({ owner }: Verdict): string {
+  return describeOwner(owner ?? { tool: 'git' });
+}
+
+function headline(request: AdmissionRequest, verdict: Verdict): string {
+  const { action, through, heldCount } = verdict;
+  const object = describeObject(verdict.key);
+  const managed = verdict.owner?.tool === 'git' ? 'is declared in Git' : `is managed by ${ownerOf(verdict)}`;
+  if (deletesNamespace(request) && heldCount && verdict.key.namespace) {
+    const holdings = `${plural(heldCount, 'GitOps-owned object')}: ${object} ${managed}`;
+    return `${describeObject(request.key)} holds ${holdings}. Remove what it holds in Git first.`;
+  }
+  if (through) {
+    return `${object} belongs to ${describeObject(through)}, which ${managed}; change that Service in Git.`;
+  }
+  if (verdict.claims) return `${object} would be marked as managed by ${ownerOf(verdict)}; create it in Git.`;
+  if (action === 'delete') return `${object} ${managed}; delete it in Git.`;
+  if (action === 'autoscale') return `${object} ${managed}; add or change its autoscaler in Git.`;
+  return `${object} ${managed}; change it in Git.`;
+}
+
+function changeLines(verdict: Verdict): string[] {
+  const shown = verdict.changes.slice(0, Math.min(verdict.offendingCount, MAX_SHOWN_CHANGES));
+  const lines = shown.map((change) => `  ${shorten(change.path, 300)}: ${transition(change, verdict)}`);
+  const hidden = verdict.offendingCount - shown.length;
+  return hidden > 0 ? [...lines, `  ... and ${plural(hidden, 'more change')}`] : lines;
+}
+
+function transition(change: ReportedChange, { action, declared, through }: Verdict): string {
+  const [from, to, git] = showValues([change.from, change.to, change.git]);
+  const inGit = declared && !through ? ` (Git: ${git === '(unset)' ? 'unset' : git})` : '';
+  return action === 'create' ? `${to}${inGit}` : `${from} -> ${to}${inGit}`;
+}
+
+function whereToChange(verdict: Verdict): string {
+  const { declared, claims } = verdict;
+  if (declared) {
+    const line = verdict.changes[0]?.line ?? lineOf(declared.lines);
+    return `Edit ${declared.file}:${line} in ${describeOrigin(declared.origin)}.`;
+  }
+  if (claims) return `Or, to create it by hand, leave out ${claims.join(', ')}.`;
+  return `Edit it in the repository that ${ownerOf(verdict)} syncs; driftgate has no manifest for it.`;
+}
+
+function advice({ user }: AdmissionRequest, { policy, reason, action, declared }: Verdict): string[] {
+  if (!policy) return [];
+  const lines: string[] = [];
+  if (!policy.allowGitValues && declared && action !== 'delete') {
+    lines.push(`Policy "${policy.name}" lets only the GitOps controller apply changes, even those that Git holds.`);
+  }
+  if (reason === 'foreign-manager') {
+    lines.push('This request comes from another GitOps tool; let one tool own the object.');
+  }
+  if (isAutomation(policy, user)) {
+    lines.push(`If this account deploys it, add to its DriftPolicy: trust: [{users: [${quote(user.username)}]}]`);
+  }
+  return lines;
+}
+
+function internalError(request: AdmissionRequest, verdict: Verdict): string[] {
+  return [
+    `driftgate hit an internal error and could not check this change to ${describeObject(verdict.key)}, ` +
+      `which is managed by ${ownerOf(verdict)}.`,
+    `Make the change in Git, and tell the cluster's admins: the gate's log has the cause under uid ${request.uid}.`,
+  ];
+}
+
+/** With `force` on, Flux deletes and recreates an object whose error holds these words, even inside a value. */
+function withoutFluxTriggers(line: string): string {
+  return line.replace(/(?<=is)\s(?=immutable)|(?<=immutable)\s(?=field)/g, '\\u0020');
+}

@@ -1,0 +1,39 @@
+// When a recorded manual change stops being outstanding.
+import { type Change, diff } from '../manifest/diff.js';
+import { formAt } from '../manifest/form.js';
+import { InputError } from '../manifest/input-error.js';
+import { overlaps, type Pattern, parsePattern } from '../manifest/pattern.js';
+import type { DriftRecord } from './drift-record.js';
+import { metadataKeyAt } from './repair.js';
+import type { Versions } from './versions.js';
+
+/**
+ * Only the recorded paths count: a live object also differs from Git by markers and by what controllers were
+ * delegated, and would never be clean. `synced` holds the changes, if the writer is the GitOps controller.
+ */
+export function isRepaired(
+  record: DriftRecord | undefined,
+  { git, after }: Versions,
+  synced: readonly Change[],
+): boolean {
+  const recorded = record && patternsOf(record);
+  const touches = (changes: readonly Change[]) => (pattern: Pattern) =>
+    changes.some(({ path }) => overlaps(pattern, path));
+  // With no manifest to compare with, the controller's own write shows what Git holds.
+  if (!git) return synced.length > 0 && (recorded ?? []).every(touches(synced));
+
+  // A count that Git leaves to an autoscaler is never outstanding.
+  const drift = diff(git, after).filter(({ path, type }) => type !== 'added' || path.join('.') !== 'spec.replicas');
+  if (recorded?.some(touches(drift))) return false;
+  const isComplete = recorded !== undefined && !record?.truncated;
+  return isComplete || drift.every(({ path }) => metadataKeyAt(path) && formAt(git, path) === undefined);
+}
+
+function patternsOf({ paths }: DriftRecord): Pattern[] | undefined {
+  try {
+    return paths.map(parsePattern);
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
+}

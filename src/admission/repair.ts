@@ -1,0 +1,60 @@
+// Row 6, change by change: does a change arrive at the value that Git holds?
+import { type Change, diff } from '../manifest/diff.js';
+import type { Fields } from '../manifest/form.js';
+import type { MetadataKey } from '../manifest/owners.js';
+import { type Path, stepId } from '../manifest/path.js';
+
+interface Node {
+  children: Map<string, Node>;
+  differs: boolean;
+  reordered: boolean;
+}
+
+/** A change is a repair if nothing at, above or below its path still differs from Git afterwards. */
+export function repairTest(
+  git: Fields,
+  after: Fields,
+  markerKeys: readonly MetadataKey[],
+): (change: Change) => boolean {
+  const root = treeOf(diff(git, after));
+  return (change) => {
+    // Tools add their markers after reading Git, so taking one off would look like a repair.
+    if (change.type === 'removed' && isMarker(change.path, markerKeys)) return false;
+    let node: Node | undefined = root;
+    for (const [depth, step] of change.path.entries()) {
+      const isMisplacedItem = node.reordered && change.type === 'added' && depth === change.path.length - 1;
+      if (node.differs || isMisplacedItem) return false;
+      node = node.children.get(stepId(step));
+      if (!node) return true;
+    }
+    return change.type === 'reordered' && !node.reordered && !node.differs;
+  };
+}
+
+/** The label or annotation of the object itself that `path` names, if it names one. */
+export function metadataKeyAt(path: Path): MetadataKey | undefined {
+  const [root, map, key] = path;
+  const isEntry = root === 'metadata' && (map === 'labels' || map === 'annotations') && typeof key === 'string';
+  return isEntry ? { in: map, key } : undefined;
+}
+
+function isMarker(path: Path, markerKeys: readonly MetadataKey[]): boolean {
+  const entry = metadataKeyAt(path);
+  return markerKeys.some((marker) => marker.in === entry?.in && marker.key === entry.key);
+}
+
+function treeOf(differences: readonly Change[]): Node {
+  const newNode = (): Node => ({ children: new Map(), differs: false, reordered: false });
+  const root = newNode();
+  for (const { path, type } of differences) {
+    let node = root;
+    for (const step of path) {
+      const child = node.children.get(stepId(step)) ?? newNode();
+      node.children.set(stepId(step), child);
+      node = child;
+    }
+    if (type === 'reordered') node.reordered = true;
+    else node.differs = true;
+  }
+  return root;
+}

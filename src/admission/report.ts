@@ -1,0 +1,35 @@
+// Changes to what may be shown of them: masked, and bounded in number.
+import type { Change } from '../manifest/diff.js';
+import type { Fields } from '../manifest/form.js';
+import type { ObjectKey } from '../manifest/key.js';
+import { locate } from '../manifest/locate.js';
+import { maskedValue } from '../manifest/mask.js';
+import { formatPath } from '../manifest/path.js';
+import type { Declared } from './facts.js';
+import type { ReportedChange } from './verdict.js';
+import type { Versions } from './versions.js';
+
+export const MAX_REPORTED_CHANGES = 50;
+
+/** `versions` must be whole: what masks a value, such as the flag before it, may itself be ignored. */
+export function reportChanges(
+  key: ObjectKey,
+  versions: Versions,
+  declared: Declared | undefined,
+  lists: readonly (readonly Change[])[],
+): ReportedChange[] {
+  const reported = new Map<string, ReportedChange>();
+  for (const change of lists.flatMap((changes) => changes.slice(0, MAX_REPORTED_CHANGES))) {
+    const path = formatPath(change.path);
+    if (reported.has(path) || reported.size === MAX_REPORTED_CHANGES) continue;
+    const valueIn = (form: Fields | undefined) => maskedValue(key, form, change);
+    reported.set(path, {
+      path,
+      from: valueIn(versions.before),
+      to: valueIn(versions.after),
+      git: valueIn(versions.git),
+      line: declared && versions.git && locate(versions.git, declared.lines, change.path),
+    });
+  }
+  return [...reported.values()];
+}

@@ -1,0 +1,51 @@
+// Verdicts and patches as AdmissionReview replies.
+import { shorten } from '../manifest/text.js';
+import { explainVerdict } from './message.js';
+import type { PatchOperation } from './mutation.js';
+import { type AdmissionRequest, REVIEW_API_VERSION } from './request.js';
+import { isViolation, type Verdict } from './verdict.js';
+
+export interface AdmissionResponse {
+  uid: string;
+  allowed: boolean;
+  status?: { code: number; reason: string; message: string };
+  warnings?: string[];
+  auditAnnotations?: Record<string, string>;
+  patchType?: 'JSONPatch';
+  patch?: string;
+}
+
+export interface ReviewReply {
+  apiVersion: string;
+  kind: 'AdmissionReview';
+  response: AdmissionResponse;
+}
+
+/** Sixteen of these fit the 4,096 characters past which the API server drops warnings. */
+const MAX_WARNING = 256;
+
+export function validationResponse(request: AdmissionRequest, verdict: Verdict, staleFor?: number): AdmissionResponse {
+  const { decision, reason } = verdict;
+  const response = { uid: request.uid, allowed: decision !== 'deny', auditAnnotations: { decision, reason } };
+  const isSilent = verdict.policy?.mode === 'audit' || !(isViolation(verdict) || reason === 'internal-error');
+  if (isSilent) return response;
+
+  const lines = explainVerdict(request, verdict, staleFor);
+  // Always 403: Flux takes 409 and 422 as a cue to delete and recreate.
+  if (decision === 'deny')
+    return { ...response, status: { code: 403, reason: 'Forbidden', message: lines.join('\n') } };
+
+  const [first, ...rest] = lines;
+  const lead = verdict.policy?.mode === 'enforce' ? 'driftgate would deny this change' : 'driftgate admitted drift';
+  const opening = reason === 'internal-error' ? `${first}` : `${lead}: ${first}`;
+  return { ...response, warnings: [opening, ...rest].map((line) => shorten(line, MAX_WARNING)) };
+}
+
+export function mutationResponse(uid: string, patch: readonly PatchOperation[]): AdmissionResponse {
+  if (patch.length === 0) return { uid, allowed: true };
+  return { uid, allowed: true, patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') };
+}
+
+export function reviewReply(response: AdmissionResponse): ReviewReply {
+  return { apiVersion: REVIEW_API_VERSION, kind: 'AdmissionReview', response };
+}

@@ -1,0 +1,59 @@
+import type { Json } from '../manifest/json.js';
+import type { ObjectKey } from '../manifest/key.js';
+import type { Owner } from '../manifest/owners.js';
+import type { Policy } from '../policy/policy.js';
+import type { Declared } from './facts.js';
+import type { Action } from './write.js';
+
+export type Decision = 'allow' | 'annotate' | 'deny';
+
+export type Reason =
+  | 'unmanaged'
+  | 'control-plane'
+  | 'gitops'
+  | 'no-change'
+  | 'delegated'
+  | 'matches-git'
+  | 'foreign-manager'
+  | 'manual-change'
+  | 'internal-error';
+
+/** A change fit to be shown: its values are masked. An absent value is unset. */
+export interface ReportedChange {
+  path: string;
+  from?: Json;
+  to?: Json;
+  git?: Json;
+  /** In the file of `Verdict.declared`. */
+  line?: number;
+}
+
+export interface Verdict {
+  decision: Decision;
+  reason: Reason;
+  action: Action;
+  /** The object that was judged: for an autoscaler its target, for a Namespace an object that it holds. */
+  key: ObjectKey;
+  /** Absent where no policy protects the kind. */
+  policy?: Policy;
+  owner?: Owner;
+  /** The Knative Service through which the object is owned. */
+  through?: ObjectKey;
+  /** Git's manifest of the object, or of that Knative Service. */
+  declared?: Declared;
+  /** The marker that a new object claims with no manifest in Git to back it. */
+  claims?: readonly string[];
+  /** Bounded; the offending ones come first. */
+  changes: readonly ReportedChange[];
+  changeCount: number;
+  offendingCount: number;
+  /** Whether the drift that the old object's annotation records is gone after this write. */
+  repaired?: boolean;
+  /** For a Namespace: how many owned objects stand in the way. */
+  heldCount?: number;
+}
+
+/** Would enforcing deny this? */
+export function isViolation({ reason }: Pick<Verdict, 'reason'>): boolean {
+  return reason === 'manual-change' || reason === 'foreign-manager';
+}

@@ -1,0 +1,42 @@
+// The three versions of an object that a decision compares, with all that is never drift taken out.
+import { withoutAllocated } from '../manifest/allocated.js';
+import type { Fields } from '../manifest/form.js';
+import { type JsonObject, valueAt } from '../manifest/json.js';
+import type { Pattern } from '../manifest/pattern.js';
+import { prune } from '../manifest/prune.js';
+import type { Declared, Facts } from './facts.js';
+import { REPLICAS_PATH, type Write } from './write.js';
+
+export interface Versions {
+  before: Fields | undefined;
+  after: Fields | undefined;
+  git: Fields | undefined;
+}
+
+export function versionsOf(write: Write, declared: Declared | undefined, facts: Facts): Versions {
+  const { catalog } = facts;
+  const git = declared && catalog.declaredFormOf(declared.manifest);
+  const live = (object: JsonObject | undefined): Fields | undefined => {
+    const form = object && catalog.formOf(object, write.key);
+    return form && git ? withoutAllocated(form, git, catalog.kind(write.key)) : form;
+  };
+  const leftToAutoscaler = declared && git && write.action !== 'create' && leavesReplicasOpen(declared, facts);
+  return {
+    before: live(write.before),
+    after: live(write.after),
+    // Git has no count then, so scaling down to the default of one is no repair.
+    git: leftToAutoscaler ? prune(git, [REPLICAS]) : git,
+  };
+}
+
+export function without(versions: Versions, patterns: readonly Pattern[]): Versions {
+  if (patterns.length === 0) return versions;
+  const [before, after, git] = [versions.before, versions.after, versions.git].map((f) => f && prune(f, patterns));
+  return { before, after, git };
+}
+
+const REPLICAS: Pattern = REPLICAS_PATH.map((name) => ({ type: 'field', name: [name] }));
+
+function leavesReplicasOpen({ key, manifest }: Declared, facts: Facts): boolean {
+  return valueAt(manifest, ...REPLICAS_PATH) == null && facts.baseline.isAutoscaled(key);
+}

@@ -1,0 +1,60 @@
+// Restates a request as a write to the object that it really changes. `kubectl scale` and `kubectl autoscale`
+// both become a change to a workload's replicas, and the decision needs no case for either.
+import { scaleTargetOf } from '../manifest/autoscaler.js';
+import { diff } from '../manifest/diff.js';
+import { type Json, type JsonObject, objectAt, valueAt } from '../manifest/json.js';
+import type { ObjectKey } from '../manifest/key.js';
+import type { Facts } from './facts.js';
+import type { AdmissionRequest } from './request.js';
+
+export type Action = 'create' | 'update' | 'delete' | 'scale' | 'autoscale';
+
+export interface Write {
+  action: Action;
+  key: ObjectKey;
+  before: JsonObject | undefined;
+  after: JsonObject | undefined;
+}
+
+export const REPLICAS_PATH: readonly string[] = ['spec', 'replicas'];
+
+/** The workload that must be looked up for this request, if any. */
+export function workloadOf({ key, subresource, object }: AdmissionRequest): ObjectKey | undefined {
+  if (subresource) return subresource === 'scale' ? key : undefined;
+  return object && scaleTargetOf(object, key.namespace);
+}
+
+export function writeOf(request: AdmissionRequest, facts: Facts): Write {
+  const { key, operation, subresource, oldObject: before, object: after } = request;
+  if (subresource === 'scale') {
+    // A Scale leaves out a count of zero.
+    const [from, to] = [before, after].map((scale) => valueAt(scale, ...REPLICAS_PATH) ?? 0);
+    return replicasWrite('scale', key, facts, to ?? 0, from);
+  }
+  if (operation === 'DELETE') return { action: 'delete', key, before, after };
+  if (operation === 'CREATE') return { action: 'create', key, before, after };
+  // Through /status and /finalize, metadata is the only content that can change.
+  return { action: 'update', key, before, after: subresource ? { ...before, metadata: after?.metadata } : after };
+}
+
+/** What an autoscaler that is being created or retuned does to its target. */
+export function autoscalingOf(request: AdmissionRequest, facts: Facts): Write | undefined {
+  const { object, oldObject, key } = request;
+  const target = request.subresource ? undefined : workloadOf(request);
+  if (!target || !object) return undefined;
+  const specOf = (autoscaler: JsonObject) => facts.catalog.formOf(autoscaler, key).entries.get('spec');
+  const settled = [oldObject, facts.baseline.find(key)?.manifest];
+  if (settled.some((known) => known && diff(specOf(known), specOf(object)).length === 0)) return undefined;
+  return replicasWrite('autoscale', target, facts, `set by ${key.kind} ${key.name}`);
+}
+
+function replicasWrite(action: Action, key: ObjectKey, facts: Facts, to: Json, from?: Json): Write {
+  const workload = facts.related.workload ?? facts.baseline.find(key)?.manifest ?? {};
+  const path = facts.catalog.kind(key)?.replicasPath ?? REPLICAS_PATH;
+  const before = from === undefined ? workload : withValue(workload, path, from);
+  return { action, key, before, after: withValue(workload, path, to) };
+}
+
+function withValue(object: JsonObject, [field = '', ...rest]: readonly string[], value: Json): JsonObject {
+  return { ...object, [field]: rest.length === 0 ? value : withValue(objectAt(object, field) ?? {}, rest, value) };
+}
