@@ -1,0 +1,32 @@
+// Picks the way to read a source.
+import { existsSync, statSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import { InputError } from '../manifest/input-error.js';
+import { quote } from '../manifest/text.js';
+import type { SourceConfig } from '../policy/load.js';
+import { Directory } from './directory.js';
+import { LocalRepository } from './local-repository.js';
+import { parseRemote } from './remote.js';
+import { RemoteRepository } from './remote-repository.js';
+import type { TreeReader } from './tree.js';
+
+/** Leaves out what git would read as an option or a refspec. */
+const REF = /^[^\s:?*[\\+-][^\s:?*[\\]*$/;
+
+export function openReader({ repo, ref, definedAt }: SourceConfig): TreeReader {
+  if (ref !== undefined && !REF.test(ref)) throw new InputError(`${quote(ref)} is not a branch, tag or commit`);
+  const remote = parseRemote(repo);
+  if (remote) return new RemoteRepository(remote, ref);
+
+  const path = resolve(definedAt ? dirname(definedAt.file) : '.', repo);
+  const info = statSync(path, { throwIfNoEntry: false });
+  // What is no URL and no path may be a mistyped URL, credentials and all.
+  if (!info) throw new InputError(`${path.replace(/[^/]*@/g, '***@')}: no such directory, and not a URL`);
+  if (!info.isDirectory()) throw new InputError(`${path} is a file; give its directory, and name the file as the path`);
+
+  if (existsSync(join(path, '.git'))) return new LocalRepository(path, join(path, '.git'), ref);
+  const isBare = ['HEAD', 'objects', 'refs'].every((name) => existsSync(join(path, name)));
+  if (isBare) return new LocalRepository(path, path, ref);
+  if (ref) throw new InputError(`${path} is not the root of a Git repository, so it has no ref ${quote(ref)}`);
+  return new Directory(path, path);
+}

@@ -1,0 +1,105 @@
+// Keeps the baseline current. Whatever goes wrong with a source, its last good snapshot stays in force.
+import type { SourceConfig } from '../policy/load.js';
+import { BaselineIndex } from './baseline-index.js';
+import { type Snapshot, Source } from './source.js';
+
+export interface TrackerEvents {
+  loaded(snapshot: Snapshot): void;
+  /** `age` is that of the snapshot still in force, in milliseconds. */
+  failed(location: string, error: unknown, age: number | undefined): void;
+}
+
+interface Tracked {
+  source: Source;
+  snapshot?: Snapshot;
+  /** When the last check began or failed, and when a check last found the snapshot to be current. */
+  checkedAt: number;
+  confirmedAt?: number;
+  error?: unknown;
+  checking?: Promise<void>;
+}
+
+export class BaselineTracker {
+  current = new BaselineIndex();
+  events: TrackerEvents | undefined;
+  private readonly tracked: Tracked[] = [];
+
+  private constructor() {}
+
+  static async open(configs: readonly SourceConfig[]): Promise<BaselineTracker> {
+    const tracker = new BaselineTracker();
+    try {
+      for (const config of configs) tracker.tracked.push({ source: new Source(config), checkedAt: -Infinity });
+    } catch (error) {
+      await tracker.close();
+      throw error;
+    }
+    return tracker;
+  }
+
+  get isLoaded(): boolean {
+    return this.tracked.every(({ snapshot }) => snapshot);
+  }
+
+  get errors(): unknown[] {
+    return this.tracked.flatMap(({ error }) => error ?? []);
+  }
+
+  /** Milliseconds since the stalest source was last found current. */
+  get age(): number | undefined {
+    return oldest(this.tracked);
+  }
+
+  /** As `age`, but only among the sources that are failing now. */
+  get staleFor(): number | undefined {
+    return oldest(this.tracked.filter(({ error }) => error));
+  }
+
+  /** Checks the sources not checked in the last `maxAge` ms. Callers share a check in flight. Never rejects. */
+  async refresh(maxAge = 0): Promise<void> {
+    const due = this.tracked.filter((each) => each.checking || performance.now() - each.checkedAt >= maxAge);
+    for (const each of due) {
+      each.checking ??= this.check(each).finally(() => {
+        each.checking = undefined;
+      });
+    }
+    await Promise.all(due.map(({ checking }) => checking));
+  }
+
+  async close(): Promise<void> {
+    this.events = undefined;
+    await Promise.all(this.tracked.map(({ source }) => source.close()));
+  }
+
+  private async check(tracked: Tracked): Promise<void> {
+    const startedAt = performance.now();
+    tracked.checkedAt = startedAt;
+    try {
+      const snapshot = await tracked.source.load();
+      const isNews = snapshot !== tracked.snapshot || tracked.error !== undefined;
+      if (snapshot !== tracked.snapshot) {
+        this.current = new BaselineIndex(this.tracked.flatMap((t) => (t === tracked ? snapshot : (t.snapshot ?? []))));
+      }
+      Object.assign(tracked, { snapshot, confirmedAt: startedAt, error: undefined });
+      if (isNews) this.events?.loaded(snapshot);
+    } catch (error) {
+      Object.assign(tracked, { error, checkedAt: performance.now() });
+      this.events?.failed(tracked.source.location, error, oldest([tracked]));
+    }
+  }
+}
+
+function oldest(tracked: readonly Tracked[]): number | undefined {
+  const times = tracked.flatMap(({ confirmedAt }) => confirmedAt ?? []);
+  return times.length === 0 ? undefined : performance.now() - Math.min(...times);
+}
+
+/** For commands that read the sources once. */
+export async function loadBaseline(configs: readonly SourceConfig[]): Promise<BaselineIndex> {
+  const tracker = await BaselineTracker.open(configs);
+  await tracker.refresh();
+  await tracker.close();
+  const [error] = tracker.errors;
+  if (error) throw error;
+  return tracker.current;
+}
