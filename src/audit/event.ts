@@ -1,0 +1,111 @@
+// The audit event for one validated request. Its fields are a public format: add to them, never change them.
+import type { Declared } from '../admission/facts.js';
+import type { AdmissionRequest, Operation } from '../admission/request.js';
+import type { Decision, Reason, ReportedChange, Verdict } from '../admission/verdict.js';
+import type { Catalog } from '../manifest/catalog.js';
+import type { Fields } from '../manifest/form.js';
+import { hashOf } from '../manifest/hash.js';
+import type { Json } from '../manifest/json.js';
+import { stringifyJson } from '../manifest/json-text.js';
+import { isSecret, type ObjectKey, objectId } from '../manifest/key.js';
+import type { Owner } from '../manifest/owners.js';
+import { shorten } from '../manifest/text.js';
+import { lineOf } from '../manifest/yaml/lines.js';
+import type { Mode } from '../policy/documents.js';
+import type { User } from '../policy/subjects.js';
+
+export const AUDIT_VERSION = 1;
+export const MAX_AUDITED_VALUE = 1024;
+
+export interface AuditedResource {
+  group: string;
+  kind: string;
+  namespace?: string;
+  name: string;
+  subresource?: string;
+}
+
+export interface AdmissionEvent {
+  type: 'admission';
+  time: string;
+  uid: string;
+  decision: Decision;
+  reason: Reason;
+  cluster?: string;
+  mode?: Mode;
+  policy?: string;
+  dryRun: boolean;
+  operation: Operation;
+  tool?: string;
+  user: User;
+  resource: AuditedResource;
+  /** The object that was judged, where it is not `resource`. */
+  target?: AuditedResource;
+  owner?: Owner;
+  baseline?: { revision?: string; file: string; line: number; hash?: string };
+  changes: Omit<ReportedChange, 'line'>[];
+  changesOmitted?: number;
+  /** Lookups that failed, so that the decision rests on Git alone. */
+  incomplete?: readonly string[];
+}
+
+export interface EventContext {
+  cluster: string | undefined;
+  catalog: Catalog;
+  now: Date;
+  incomplete: readonly string[];
+}
+
+const hashes = new WeakMap<Fields, string>();
+
+export function admissionEvent(request: AdmissionRequest, verdict: Verdict, context: EventContext): AdmissionEvent {
+  const omitted = verdict.changeCount - verdict.changes.length;
+  return {
+    type: 'admission',
+    time: context.now.toISOString(),
+    uid: request.uid,
+    decision: verdict.decision,
+    reason: verdict.reason,
+    cluster: context.cluster,
+    mode: verdict.policy?.mode,
+    policy: verdict.policy?.name,
+    dryRun: request.dryRun,
+    operation: request.operation,
+    tool: request.tool,
+    user: request.user,
+    resource: { ...resourceOf(request.key), subresource: request.subresource },
+    target: objectId(verdict.key) === objectId(request.key) ? undefined : resourceOf(verdict.key),
+    owner: verdict.owner,
+    baseline: verdict.declared && baselineOf(verdict.declared, context.catalog),
+    changes: verdict.changes.map(({ path, from, to, git }) => ({
+      path: shorten(path, MAX_AUDITED_VALUE),
+      from: bounded(from),
+      to: bounded(to),
+      git: bounded(git),
+    })),
+    changesOmitted: omitted > 0 ? omitted : undefined,
+    incomplete: context.incomplete.length > 0 ? context.incomplete : undefined,
+  };
+}
+
+function resourceOf({ group, kind, namespace, name }: ObjectKey): AuditedResource {
+  return { group, kind, namespace: namespace || undefined, name };
+}
+
+function baselineOf({ key, manifest, origin, file, lines }: Declared, catalog: Catalog): AdmissionEvent['baseline'] {
+  const place = { revision: origin.revision, file, line: lineOf(lines) };
+  // The hash of a Secret would let a reader of the log test guesses at it.
+  if (isSecret(key)) return place;
+  const form = catalog.declaredFormOf(manifest);
+  const hash = hashes.get(form) ?? hashOf(form);
+  hashes.set(form, hash);
+  return { ...place, hash };
+}
+
+/** A value too long to keep becomes text, cut and ending in `...`. */
+function bounded(value: Json | undefined): Json | undefined {
+  if (typeof value === 'string') return shorten(value, MAX_AUDITED_VALUE);
+  if (typeof value !== 'object') return value;
+  const text = stringifyJson(value);
+  return text.length > MAX_AUDITED_VALUE ? shorten(text, MAX_AUDITED_VALUE) : value;
+}

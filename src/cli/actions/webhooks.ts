@@ -1,0 +1,51 @@
+import { stringify } from 'yaml';
+import { loadBaseline } from '../../baseline/tracker.js';
+import { Api } from '../../cluster/api.js';
+import { ensureCertificates } from '../../install/certificate-dir.js';
+import { configurationsFor } from '../../install/configurations.js';
+import { discoverCustomKinds, unknownKinds } from '../../install/custom-kinds.js';
+import { hostOf, registrationFor } from '../../install/registration.js';
+import { Catalog } from '../../manifest/catalog.js';
+import { kindId } from '../../manifest/key.js';
+import { guessKind } from '../../manifest/kinds.js';
+import { readPolicyFiles } from '../../policy/files.js';
+import type { Configuration } from '../../policy/load.js';
+import { configure } from '../configuration.js';
+import { printJson, printNote } from '../output.js';
+import type { WebhooksFlags } from '../webhooks.js';
+
+export async function printWebhooks(flags: WebhooksFlags): Promise<void> {
+  const configuration = configure(flags, await readPolicyFiles(flags.policy ?? []));
+  const { policies } = configuration;
+  const catalog = await catalogFor(configuration, flags);
+  for (const id of unknownKinds(policies, catalog).map(kindId)) {
+    printNote(`neither Git nor a cluster describes ${id}; assuming that its resource is "${guessKind(id).plural}"`);
+  }
+
+  const certificates = await ensureCertificates(flags.certDir, [hostOf(flags.url)]);
+  const { validating, mutating } = configurationsFor(
+    policies,
+    catalog,
+    registrationFor(flags.url, certificates, flags),
+  );
+  const items = mutating ? [validating, mutating] : [validating];
+  if (flags.output === 'json') {
+    printJson({ apiVersion: 'v1', kind: 'List', items });
+  } else {
+    // YAML 1.1, so that a namespace called "no" is quoted for kubectl.
+    const options = { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false } as const;
+    process.stdout.write(items.map((item) => stringify(item, options)).join('---\n'));
+  }
+}
+
+/** Git and the cluster are asked only about kinds that have no built-in table. */
+async function catalogFor({ policies, sources }: Configuration, flags: WebhooksFlags): Promise<Catalog> {
+  if (unknownKinds(policies).length === 0) return new Catalog();
+  const { kinds } = await loadBaseline(sources);
+  const api = await Api.connect(flags);
+  try {
+    return new Catalog([...kinds, ...(api ? await discoverCustomKinds(api, policies) : [])]);
+  } finally {
+    api?.close();
+  }
+}

@@ -1,0 +1,87 @@
+// Flags that several commands share, and their parsers.
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import { MODES, type Mode } from '../policy/documents.js';
+import { parseDuration } from '../policy/duration.js';
+
+export interface SourceFlags {
+  repo?: string;
+  ref?: string;
+  path?: string[];
+  defaultNamespace?: string;
+  policy?: string[];
+  mode?: Mode;
+}
+
+export function addSourceFlags(command: Command): Command {
+  return command
+    .option('--repo <url|dir>', 'a Git repository (read at a commit), or a plain directory', nonEmpty)
+    .option('--ref <ref>', "branch, tag or commit (default: the repository's HEAD)", nonEmpty)
+    .option('--path <path>', 'read only this directory or file of the repository; repeatable', collect)
+    .option('--default-namespace <name>', 'for manifests that name no namespace (default: default)', namespaceName)
+    .option('--policy <file|dir>', 'DriftPolicy and GitSource documents; repeatable', collect);
+}
+
+export function addClusterFlags(command: Command): Command {
+  return command
+    .option('--kubeconfig <file>', 'as in kubectl (default: $KUBECONFIG, ~/.kube/config, or the pod)', nonEmpty)
+    .option('--context <name>', 'the kubeconfig context', nonEmpty);
+}
+
+export function addRegistrationFlags(command: Command): Command {
+  return command
+    .option('--cert-dir <dir>', 'holds tls.crt, tls.key and ca.crt; they are made when absent', nonEmpty, 'certs')
+    .option('--exclude-namespace <name>', 'leave it out of the webhooks, like kube-system; repeatable', collect)
+    .option('--no-mutation', 'leave out the mutating webhook, and with it the drift annotation');
+}
+
+export function modeOption(): Option {
+  return new Option('--mode <mode>', 'override the mode of every policy').choices(MODES);
+}
+
+export function outputOption(...formats: string[]): Option {
+  return new Option('-o, --output <format>', 'output format').choices(formats).default(formats[0]);
+}
+
+export function addExample(command: Command, ...lines: string[]): Command {
+  return command.addHelpText('after', `\nExample:\n${lines.map((line) => `  ${line}`).join('\n')}`);
+}
+
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, nonEmpty(value)];
+}
+
+/** An unset shell variable must not pass for "no flag". */
+export function nonEmpty(value: string): string {
+  if (value === '') throw new InvalidArgumentError('Expected a value.');
+  return value;
+}
+
+export function namespaceName(value: string): string {
+  if (!/^[a-z\d](?:[a-z\d-]{0,61}[a-z\d])?$/.test(value)) throw new InvalidArgumentError('Expected a namespace name.');
+  return value;
+}
+
+export function port(value: string): number {
+  if (!/^\d{1,5}$/.test(value) || Number(value) > 65_535) throw new InvalidArgumentError('Expected 0 to 65535.');
+  return Number(value);
+}
+
+export function interval(value: string): number {
+  const milliseconds = parseDuration(value) ?? 0;
+  if (milliseconds < 100 || milliseconds > 86_400_000) {
+    throw new InvalidArgumentError('Expected a duration from 100ms to 24h, such as 30s.');
+  }
+  return milliseconds;
+}
+
+/** The API server takes nothing else for a webhook. */
+export function webhookUrl(value: string): string {
+  const url = URL.canParse(value) ? new URL(value) : undefined;
+  if (url?.protocol !== 'https:' || url.username || url.password || url.search || url.hash) {
+    throw new InvalidArgumentError('Expected an https:// URL with no credentials, query or fragment.');
+  }
+  if (/\/(?:validate|mutate)\/?$/.test(url.pathname)) {
+    throw new InvalidArgumentError('Expected the base URL; /validate and /mutate are added to it.');
+  }
+  return url.href.replace(/\/+$/, '');
+}

@@ -1,0 +1,17 @@
+import { stringifyJson } from '../manifest/json-text.js';
+import { printable } from '../manifest/text.js';
+
+/** As `kubectl diff`. */
+export const EXIT = { clean: 0, drift: 1, error: 2 } as const;
+
+export function printLines(lines: readonly string[]): void {
+  process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
+}
+
+export function printJson(value: unknown): void {
+  printLines(stringifyJson(value, 2).split('\n'));
+}
+
+export function printNote(text: string): void {
+  process.stderr.write(`driftgate: ${printable(text)}\n`);
+}

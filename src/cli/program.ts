@@ -1,0 +1,34 @@
+// The command tree. Each command imports what it needs only when it runs, so that `--help` is quick.
+import { readFileSync } from 'node:fs';
+import { Command, CommanderError } from 'commander';
+import { InputError } from '../manifest/input-error.js';
+import { packageFile } from '../policy/package-files.js';
+import { checkCommand } from './check.js';
+import { demoCommand } from './demo.js';
+import { bindEnvironment } from './environment.js';
+import { explainCommand } from './explain.js';
+import { EXIT } from './output.js';
+import { serveCommand } from './serve.js';
+import { webhooksCommand } from './webhooks.js';
+
+const COMMANDS = [serveCommand, demoCommand, webhooksCommand, checkCommand, explainCommand];
+
+export async function runProgram(argv: readonly string[]): Promise<void> {
+  const { version } = JSON.parse(readFileSync(packageFile('package.json'), 'utf8')) as { version: string };
+  const program = new Command('driftgate')
+    .description('Keeps a Kubernetes cluster equal to Git.')
+    .version(version)
+    .addHelpText('after', '\nEvery flag also reads DRIFTGATE_<FLAG>. Exit status: 0 clean, 1 drift or denial, 2 error.')
+    .configureOutput({ outputError: () => {} })
+    .exitOverride();
+  for (const add of COMMANDS) bindEnvironment(add(program));
+
+  try {
+    await program.parseAsync(argv);
+  } catch (error) {
+    if (!(error instanceof CommanderError)) throw error;
+    if (error.exitCode === 0) return;
+    if (error.code !== 'commander.help') throw new InputError(error.message.replace(/^error: /, '').replace('\n', ' '));
+    process.exitCode = EXIT.error;
+  }
+}

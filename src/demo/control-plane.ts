@@ -1,0 +1,145 @@
+// A real Kubernetes control plane on loopback, with no nodes. The demo and the tests both run on it.
+import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import { mkdir, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { run } from '../baseline/run.js';
+import { issueCertificate } from '../install/issue-certificate.js';
+import { cleanEnvironment, Daemon, freePorts } from './daemon.js';
+import type { Programs } from './programs.js';
+
+export interface KubectlOptions {
+  input?: string;
+  env?: Record<string, string>;
+}
+
+export interface KubectlResult {
+  status: number | null;
+  stdout: string;
+  stderr: string;
+}
+
+/** A cluster admin, like the person whose `kubectl edit` the gate is there to stop. */
+export const ADMIN = 'admin@example.com';
+
+const KUBECTL_TIMEOUT_MS = 60_000;
+
+export class ControlPlane {
+  readonly kubeconfig: string;
+  etcdUrl = '';
+  private readonly daemons: Daemon[] = [];
+
+  /** All that it writes goes under `directory`. */
+  constructor(
+    readonly programs: Programs,
+    private readonly directory: string,
+  ) {
+    this.kubeconfig = this.file('kubeconfig');
+  }
+
+  /** Call `stop` even if this fails. */
+  async start(signal?: AbortSignal): Promise<void> {
+    const [etcdPort, peerPort, apiPort] = await freePorts(3);
+    this.etcdUrl = `http://127.0.0.1:${etcdPort}`;
+    const peerUrl = `http://127.0.0.1:${peerPort}`;
+    await this.writeCredentials(`https://127.0.0.1:${apiPort}`);
+
+    const etcd = this.launch('etcd', this.programs.etcd, {
+      'data-dir': this.file('etcd'),
+      'listen-client-urls': this.etcdUrl,
+      'advertise-client-urls': this.etcdUrl,
+      'listen-peer-urls': peerUrl,
+      'initial-advertise-peer-urls': peerUrl,
+      'initial-cluster': `default=${peerUrl}`,
+    });
+    await etcd.waitUntil('its start', async () => (await fetch(`${this.etcdUrl}/health`)).ok, signal);
+
+    const apiServer = this.launch('kube-apiserver', this.programs.apiServer, {
+      'etcd-servers': this.etcdUrl,
+      'bind-address': '127.0.0.1',
+      'advertise-address': '127.0.0.1',
+      'endpoint-reconciler-type': 'none',
+      'secure-port': String(apiPort),
+      'tls-cert-file': this.file('server.crt'),
+      'tls-private-key-file': this.file('server.key'),
+      'service-account-key-file': this.file('accounts.key'),
+      'service-account-signing-key-file': this.file('accounts.key'),
+      'service-account-issuer': 'https://kubernetes.default.svc',
+      'service-cluster-ip-range': '10.96.0.0/16',
+      'token-auth-file': this.file('tokens.csv'),
+      'authorization-mode': 'RBAC',
+      'allow-privileged': 'true',
+    });
+    await apiServer.waitUntil('its start', () => this.succeeds(['get', '--raw', '/readyz']), signal);
+
+    if (!this.programs.controllerManager) return;
+    const controllers = this.launch('kube-controller-manager', this.programs.controllerManager, {
+      kubeconfig: this.file('controllers.kubeconfig'),
+      'use-service-account-credentials': 'true',
+      'service-account-private-key-file': this.file('accounts.key'),
+      'root-ca-file': this.file('ca.crt'),
+      'flex-volume-plugin-dir': this.file('plugins'),
+      'leader-elect': 'false',
+      'secure-port': '0',
+    });
+    await controllers.waitUntil('its start', () => this.succeeds(['get', 'serviceaccount', 'default']), signal);
+  }
+
+  async kubectl(args: readonly string[], { input, env }: KubectlOptions = {}): Promise<KubectlResult> {
+    const own = {
+      KUBECONFIG: this.kubeconfig,
+      KUBECACHEDIR: this.file('cache'),
+      TMPDIR: this.directory,
+      KUBERC: 'off',
+    };
+    const options = { env: { ...cleanEnvironment(), ...own, ...env }, input, timeoutMs: KUBECTL_TIMEOUT_MS };
+    const { status, stdout, stderr } = await run(this.programs.kubectl, args, options);
+    return { status, stdout: stdout.toString(), stderr };
+  }
+
+  async stop(): Promise<void> {
+    await Promise.all(this.daemons.map((daemon) => daemon.stop()));
+  }
+
+  private async succeeds(args: readonly string[]): Promise<boolean> {
+    return (await this.kubectl(args)).status === 0;
+  }
+
+  private launch(name: string, program: string, flags: Record<string, string>): Daemon {
+    const args = Object.entries(flags).map(([flag, value]) => `--${flag}=${value}`);
+    // This etcd refuses to start on Arm unless told.
+    const env = { ...cleanEnvironment(), ...(process.arch === 'arm64' && { ETCD_UNSUPPORTED_ARCH: 'arm64' }) };
+    const daemon = new Daemon(program, args, this.file(`${name}.log`), env);
+    this.daemons.push(daemon);
+    return daemon;
+  }
+
+  private async writeCredentials(server: string): Promise<void> {
+    const { ca, cert, key } = await issueCertificate(['127.0.0.1']);
+    const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'prime256v1' });
+    const [adminToken, controllerToken] = [randomUUID(), randomUUID()];
+    const kubeconfigFor = (token: string): string =>
+      JSON.stringify({
+        apiVersion: 'v1',
+        kind: 'Config',
+        clusters: [{ name: 'demo', cluster: { server, 'certificate-authority': this.file('ca.crt') } }],
+        users: [{ name: 'demo', user: { token } }],
+        contexts: [{ name: 'demo', context: { cluster: 'demo', user: 'demo' } }],
+        'current-context': 'demo',
+      });
+    const files = {
+      'ca.crt': ca,
+      'server.crt': cert,
+      'server.key': key,
+      'accounts.key': privateKey.export({ type: 'sec1', format: 'pem' }),
+      'tokens.csv': `${adminToken},${ADMIN},1,system:masters\n${controllerToken},system:kube-controller-manager,2\n`,
+      kubeconfig: kubeconfigFor(adminToken),
+      'controllers.kubeconfig': kubeconfigFor(controllerToken),
+    };
+    await mkdir(this.directory, { recursive: true });
+    await Promise.all(Object.entries(files).map(([name, text]) => writeFile(this.file(name), text, { mode: 0o600 })));
+  }
+
+  private file(name: string): string {
+    return join(this.directory, name);
+  }
+}

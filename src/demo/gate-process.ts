@@ -1,0 +1,73 @@
+// `driftgate serve` as a child process on loopback.
+import { mkdirSync, readFileSync } from 'node:fs';
+import { request } from 'node:https';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import type { AdmissionResponse, ReviewReply } from '../admission/response.js';
+import type { AdmissionEvent } from '../audit/event.js';
+import { packageFile } from '../policy/package-files.js';
+import { cleanEnvironment, Daemon, freePorts } from './daemon.js';
+
+export class GateProcess {
+  readonly daemon: Daemon;
+  readonly url: string;
+  readonly healthUrl: string;
+  readonly auditLog: string;
+  readonly certDir: string;
+
+  private constructor(directory: string, [port, metricsPort]: number[], args: readonly string[], register: boolean) {
+    this.url = `https://127.0.0.1:${port}`;
+    this.healthUrl = `http://127.0.0.1:${metricsPort}`;
+    this.auditLog = join(directory, 'audit.jsonl');
+    this.certDir = join(directory, 'certs');
+    const own = [
+      ...['--host', '127.0.0.1', '--port', String(port), '--metrics-port', String(metricsPort)],
+      ...['--cert-dir', this.certDir, '--audit-log', this.auditLog],
+      ...(register ? ['--register', this.url] : []),
+    ];
+    // A kubeconfig that does not exist hides the user's own.
+    const env = { ...cleanEnvironment(), KUBECONFIG: join(directory, 'no-cluster') };
+    const command = [packageFile('dist/cli/main.js'), 'serve', ...own, ...args];
+    this.daemon = new Daemon(process.execPath, command, join(directory, 'gate.log'), env);
+  }
+
+  static async launch(directory: string, args: readonly string[], register: boolean): Promise<GateProcess> {
+    mkdirSync(directory, { recursive: true });
+    return new GateProcess(directory, await freePorts(2), args, register);
+  }
+
+  ready(signal?: AbortSignal): Promise<void> {
+    return this.daemon.waitUntil('the gate', async () => (await fetch(`${this.healthUrl}/readyz`)).ok, signal);
+  }
+
+  /** Runs `edit`, and waits until the gate has taken the policy that it wrote. */
+  async reloading(edit: () => Promise<unknown>, signal?: AbortSignal): Promise<void> {
+    const reloads = (): number => this.daemon.log().split('"policy reloaded"').length;
+    const before = reloads();
+    await edit();
+    await this.daemon.waitUntil('the new policy', async () => reloads() > before, signal);
+  }
+
+  auditLines(): string[] {
+    return readFileSync(this.auditLog, 'utf8').split('\n').slice(0, -1);
+  }
+
+  auditEvents(): AdmissionEvent[] {
+    return this.auditLines().map((line) => JSON.parse(line) as AdmissionEvent);
+  }
+
+  /** Sends a review as the API server would, checking the gate's certificate against its CA. */
+  review(route: string, body: string): Promise<AdmissionResponse> {
+    const ca = readFileSync(join(this.certDir, 'ca.crt'));
+    const options = { method: 'POST', ca, agent: false, headers: { 'content-type': 'application/json' } };
+    return new Promise((resolve, reject) => {
+      request(this.url + route, options, (response) => {
+        text(response)
+          .then((reply) => resolve((JSON.parse(reply) as ReviewReply).response))
+          .catch(reject);
+      })
+        .on('error', reject)
+        .end(body);
+    });
+  }
+}

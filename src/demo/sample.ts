@@ -1,0 +1,50 @@
+// The sample shop: a real Git repository made from examples/shop, and the policy file beside it.
+import { cp, readFile, writeFile } from 'node:fs/promises';
+import { devNull } from 'node:os';
+import { join } from 'node:path';
+import { run } from '../baseline/run.js';
+import { InputError } from '../manifest/input-error.js';
+import type { Mode } from '../policy/documents.js';
+import { packageFile } from '../policy/package-files.js';
+import { cleanEnvironment } from './daemon.js';
+
+export class Sample {
+  readonly repository: string;
+  readonly policyFile: string;
+
+  constructor(directory: string) {
+    this.repository = join(directory, 'shop');
+    this.policyFile = join(directory, 'policy.yaml');
+  }
+
+  async create(): Promise<void> {
+    await cp(packageFile('examples/shop'), this.repository, { recursive: true });
+    await this.git('init', '--quiet', '--initial-branch=main');
+    await this.git('add', '.');
+    await this.git('commit', '--quiet', '--message=Add the shop');
+    await this.setMode('enforce');
+  }
+
+  async commitChange(file: string, from: string, to: string, message: string): Promise<void> {
+    const path = join(this.repository, file);
+    await writeFile(path, (await readFile(path, 'utf8')).replace(from, to));
+    await this.git('commit', '--quiet', '--all', `--message=${message}`);
+  }
+
+  setMode(mode: Mode): Promise<void> {
+    const header = 'apiVersion: driftgate.dev/v1alpha1\nkind: DriftPolicy\nmetadata: {name: demo}\n';
+    return writeFile(this.policyFile, `${header}spec:\n  mode: ${mode} # enforce, warn or audit\n`);
+  }
+
+  private async git(...args: string[]): Promise<void> {
+    // The user's own hooks and signing settings have no business here.
+    const env = { ...cleanEnvironment(), GIT_CONFIG_GLOBAL: devNull, GIT_CONFIG_NOSYSTEM: '1' };
+    const identity = ['-c', 'user.name=driftgate demo', '-c', 'user.email=demo@example.com'];
+    const { status, stderr } = await run('git', [...identity, ...args], {
+      env,
+      cwd: this.repository,
+      timeoutMs: 30_000,
+    });
+    if (status !== 0) throw new InputError(`git ${args[0]} failed: ${stderr.trim()}`);
+  }
+}

@@ -1,0 +1,48 @@
+// How the demo talks: headings, the commands that it runs, and their real output.
+import { styleText } from 'node:util';
+import type { AdmissionEvent } from '../audit/event.js';
+import { InputError } from '../manifest/input-error.js';
+import { describeObject } from '../manifest/key.js';
+import type { GateProcess } from './gate-process.js';
+
+type Style = 'bold' | 'cyan' | 'red' | 'yellow';
+
+function styled(style: Style, text: string): string {
+  return process.stdout.isTTY && !process.env.NO_COLOR ? styleText(style, text) : text;
+}
+
+export function say(text: string, style?: Style): void {
+  process.stdout.write(`${style ? styled(style, text) : text}\n`);
+}
+
+export function heading(text: string): void {
+  say(`\n${text}`, 'bold');
+}
+
+export function progress(text: string): void {
+  process.stderr.write(`${text}\n`);
+}
+
+export function shellWord(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+/** The demo is also a check: it fails if the gate does not do what the story says. */
+export function expectThat(holds: boolean, expectation: string): void {
+  if (!holds) throw new InputError(`the demo went wrong: expected ${expectation}`);
+}
+
+export function showAuditLog(gate: GateProcess, isShown: (event: AdmissionEvent) => boolean): void {
+  const events = gate.auditEvents();
+  const shown = events.filter(isShown);
+  heading(
+    `The audit log has one JSON line for each decision. Here are ${shown.length} of its ${events.length}, in brief:`,
+  );
+  for (const { decision, reason, user, resource } of shown) {
+    const object =
+      describeObject({ namespace: '', ...resource }) + (resource.subresource ? `/${resource.subresource}` : '');
+    say(`${decision.padEnd(9)} ${reason.padEnd(14)} ${object.padEnd(27)} ${user.username}`);
+  }
+  heading('And the first denial in full:');
+  say(gate.auditLines()[events.findIndex(({ decision }) => decision === 'deny')] ?? '');
+}

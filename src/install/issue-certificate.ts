@@ -1,0 +1,58 @@
+// A private CA and one server certificate. The CA's key is thrown away, so nothing else can ever be signed by it.
+import { generateKeyPair, randomBytes } from 'node:crypto';
+import { isIP } from 'node:net';
+import { promisify } from 'node:util';
+import forge from 'node-forge';
+
+export interface IssuedCertificate {
+  ca: string;
+  cert: string;
+  key: string;
+}
+
+const VALID_DAYS = 3650;
+const CLOCK_SKEW_MS = 3_600_000;
+const [DNS_NAME, IP_ADDRESS] = [2, 7];
+
+export async function issueCertificate(hosts: readonly string[], now = new Date()): Promise<IssuedCertificate> {
+  const [caKeys, serverKeys] = await Promise.all([newKeys(), newKeys()]);
+  const caKey = forge.pki.privateKeyFromPem(caKeys.privateKey);
+
+  const sign = (commonName: string, publicKey: string, extensions: object[]): string => {
+    const certificate = forge.pki.createCertificate();
+    certificate.publicKey = forge.pki.publicKeyFromPem(publicKey);
+    // With its top bit set a serial is negative, and Go refuses the certificate.
+    certificate.serialNumber = `01${randomBytes(15).toString('hex')}`;
+    certificate.validity.notBefore = new Date(now.getTime() - CLOCK_SKEW_MS);
+    certificate.validity.notAfter = new Date(now.getTime() + VALID_DAYS * 86_400_000);
+    certificate.setSubject([{ name: 'commonName', value: commonName }]);
+    certificate.setIssuer([{ name: 'commonName', value: 'driftgate CA' }]);
+    certificate.setExtensions([...extensions, { name: 'subjectKeyIdentifier' }]);
+    certificate.sign(caKey, forge.md.sha256.create());
+    return forge.pki.certificateToPem(certificate).replaceAll('\r\n', '\n');
+  };
+
+  const altNames = hosts.map((host) => (isIP(host) ? { type: IP_ADDRESS, ip: host } : { type: DNS_NAME, value: host }));
+  return {
+    ca: sign('driftgate CA', caKeys.publicKey, [
+      { name: 'basicConstraints', cA: true, critical: true },
+      { name: 'keyUsage', keyCertSign: true, critical: true },
+    ]),
+    cert: sign('driftgate', serverKeys.publicKey, [
+      { name: 'basicConstraints', cA: false, critical: true },
+      { name: 'keyUsage', digitalSignature: true, keyEncipherment: true, critical: true },
+      { name: 'extKeyUsage', serverAuth: true },
+      { name: 'subjectAltName', altNames },
+    ]),
+    key: serverKeys.privateKey,
+  };
+}
+
+/** node-forge's own key generation is pure JavaScript, and slow. */
+function newKeys(): Promise<{ publicKey: string; privateKey: string }> {
+  return promisify(generateKeyPair)('rsa', {
+    modulusLength: 2048,
+    publicKeyEncoding: { type: 'spki', format: 'pem' },
+    privateKeyEncoding: { type: 'pkcs8', format: 'pem' },
+  });
+}

@@ -1,0 +1,56 @@
+// The HTTPS side. It checks size and type, then makes one call.
+import Fastify, { type FastifyError, type FastifyInstance } from 'fastify';
+import { reviewReply } from '../admission/response.js';
+import { InputError } from '../manifest/input-error.js';
+import { parseJson } from '../manifest/json-text.js';
+import { parseDuration } from '../policy/duration.js';
+import type { Gate } from './gate.js';
+import { describeError, type Log } from './log.js';
+
+/** A legal 1 MB ConfigMap can make a review of 12.5 MB. */
+export const MAX_REVIEW_BYTES = 32 * 1024 * 1024;
+
+const DEFAULT_TIMEOUT_MS = 10_000;
+const MAX_TIMEOUT_MS = 30_000;
+/** Longer than the API server keeps an idle connection, so that it never reuses one that we are closing. */
+const KEEP_ALIVE_MS = 120_000;
+
+const REFUSALS: Record<number, string> = {
+  413: `the review is larger than ${MAX_REVIEW_BYTES / 2 ** 20} MiB`,
+  415: 'the Content-Type must be application/json',
+};
+
+interface ReviewRoute {
+  Body: Buffer | undefined;
+  Querystring: { timeout?: unknown };
+}
+
+export function admissionServer(gate: Gate, tls: { cert: string; key: string }, log: Log): FastifyInstance {
+  const server = Fastify({
+    https: { cert: tls.cert, key: tls.key, minVersion: 'TLSv1.2' },
+    bodyLimit: MAX_REVIEW_BYTES,
+    requestTimeout: MAX_TIMEOUT_MS,
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    return503OnClosing: false,
+  });
+
+  // Fastify's own parser refuses `__proto__`, a legal ConfigMap key, and rounds int64.
+  server.removeAllContentTypeParsers();
+  server.addContentTypeParser('application/json', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
+
+  for (const route of ['validate', 'mutate'] as const) {
+    server.post<ReviewRoute>(`/${route}`, async ({ body, query }) => {
+      const timeoutMs = Math.min(parseDuration(String(query.timeout)) || DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
+      return reviewReply(await gate[route](parseJson(body?.toString() ?? ''), timeoutMs));
+    });
+  }
+
+  server.setErrorHandler((error: FastifyError, request, reply) => {
+    const statusCode = error instanceof InputError ? 400 : (error.statusCode ?? 500);
+    const message = statusCode < 500 ? (REFUSALS[statusCode] ?? error.message) : 'internal error';
+    const fields = { route: request.routeOptions.url, from: request.ip, statusCode };
+    log.warn({ ...fields, cause: statusCode < 500 ? message : describeError(error) }, 'review refused');
+    return reply.code(statusCode).send({ statusCode, message });
+  });
+  return server;
+}

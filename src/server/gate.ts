@@ -1,0 +1,91 @@
+// One review in, one reply out: fetch the facts, decide, write the audit event.
+import { decide, decideAfterError } from '../admission/decide.js';
+import type { Facts } from '../admission/facts.js';
+import { canBeStamped, patchFor, withOldGateKeys } from '../admission/mutation.js';
+import { type AdmissionRequest, parseReview } from '../admission/request.js';
+import { type AdmissionResponse, mutationResponse, validationResponse } from '../admission/response.js';
+import { isViolation, type Verdict } from '../admission/verdict.js';
+import { type AdmissionEvent, admissionEvent } from '../audit/event.js';
+import type { Api } from '../cluster/api.js';
+import type { Json } from '../manifest/json.js';
+import { type Gathered, gatherRelated, type Knowledge } from './related.js';
+
+/** Before a denial, a source not checked for this long is checked again: the commit may be seconds old. */
+export const FRESH_MS = 2000;
+/** Past the API server's deadline an entry that fails open admits the write, so half of it is kept in hand. */
+const WAITING_SHARE = 0.5;
+
+export interface GateParts {
+  knowledge(): Knowledge;
+  /** Never rejects. */
+  refresh(maxAgeMs: number): Promise<void>;
+  /** The baseline's age in milliseconds, while Git cannot be read. */
+  staleFor(): number | undefined;
+  api: Api | undefined;
+  clusterName: string | undefined;
+  audit(event: AdmissionEvent): void;
+  onError(error: unknown, uid: string): void;
+}
+
+interface Outcome extends Gathered {
+  verdict: Verdict;
+  facts: Facts;
+}
+
+export class Gate {
+  constructor(private readonly parts: GateParts) {}
+
+  async validate(review: Json, timeoutMs: number): Promise<AdmissionResponse> {
+    const request = parseReview(review, this.parts.knowledge().catalog);
+    const { verdict, facts, incomplete } = await this.judge(request, timeoutMs, isViolation);
+    const context = { cluster: this.parts.clusterName, catalog: facts.catalog, now: facts.now, incomplete };
+    this.parts.audit(admissionEvent(request, verdict, context));
+
+    const response = validationResponse(request, verdict, this.parts.staleFor());
+    if (incomplete.length === 0 || verdict.reason !== 'unmanaged' || verdict.policy?.mode === 'audit') return response;
+    return { ...response, warnings: ['driftgate could not read the cluster, so it judged this by Git alone'] };
+  }
+
+  /** Mutation never denies: that is left to validation, which sees the final object. */
+  async mutate(review: Json, timeoutMs: number): Promise<AdmissionResponse> {
+    const request = parseReview(review, this.parts.knowledge().catalog);
+    if (!canBeStamped(request)) return mutationResponse(request.uid, []);
+    const wouldStamp = ({ decision }: Verdict): boolean => decision === 'annotate';
+    const { verdict, facts } = await this.judge(withOldGateKeys(request), timeoutMs, wouldStamp);
+    return mutationResponse(request.uid, patchFor(request, verdict, facts.now));
+  }
+
+  private async judge(
+    request: AdmissionRequest,
+    timeoutMs: number,
+    deservesSecondLook: (verdict: Verdict) => boolean,
+  ): Promise<Outcome> {
+    const waitMs = timeoutMs * WAITING_SHARE;
+    const giveUpAt = performance.now() + waitMs;
+    const gathered = await gatherRelated(request, this.parts.knowledge(), this.parts.api, waitMs);
+    const first = this.decideOn(request, gathered);
+    if (!deservesSecondLook(first.verdict)) return first;
+
+    await within(giveUpAt - performance.now(), this.parts.refresh(FRESH_MS));
+    return this.parts.knowledge().baseline === first.facts.baseline ? first : this.decideOn(request, gathered);
+  }
+
+  private decideOn(request: AdmissionRequest, gathered: Gathered): Outcome {
+    const facts: Facts = { ...this.parts.knowledge(), related: gathered.related, now: new Date() };
+    try {
+      return { ...gathered, facts, verdict: decide(request, facts) };
+    } catch (error) {
+      this.parts.onError(error, request.uid);
+      return { ...gathered, facts, verdict: decideAfterError(request, facts) };
+    }
+  }
+}
+
+async function within(milliseconds: number, work: Promise<void>): Promise<void> {
+  let timer: NodeJS.Timeout | undefined;
+  const timeUp = new Promise((resolve) => {
+    timer = setTimeout(resolve, Math.max(milliseconds, 0));
+  });
+  await Promise.race([work, timeUp]);
+  clearTimeout(timer);
+}

@@ -1,0 +1,116 @@
+// Fetches the live objects that a decision needs beside the one in the request. They are read when asked for and
+// never cached: such requests are rare, and an owner that has just changed must count.
+import { setMaxListeners } from 'node:events';
+import { deletesNamespace } from '../admission/decide.js';
+import type { HeldObject, Related } from '../admission/facts.js';
+import { knativeServiceOf } from '../admission/ownership.js';
+import type { AdmissionRequest } from '../admission/request.js';
+import { workloadOf } from '../admission/write.js';
+import type { BaselineIndex } from '../baseline/baseline-index.js';
+import type { Api } from '../cluster/api.js';
+import { getObject, listObjects, METADATA_ONLY } from '../cluster/objects.js';
+import type { Catalog } from '../manifest/catalog.js';
+import { causeOf } from '../manifest/input-error.js';
+import { type JsonObject, stringAt } from '../manifest/json.js';
+import { describeObject, type GroupKind, kindId, type ObjectKey, parseKindId } from '../manifest/key.js';
+import { type Policy, policyFor, protectedKinds } from '../policy/policy.js';
+
+export interface Knowledge {
+  policies: readonly Policy[];
+  catalog: Catalog;
+  baseline: BaselineIndex;
+}
+
+export interface Gathered {
+  related: Related;
+  /** Lookups that failed. Git stands in for them. */
+  incomplete: string[];
+}
+
+export function gatherRelated(
+  request: AdmissionRequest,
+  knowledge: Knowledge,
+  api: Api | undefined,
+  waitMs: number,
+): Promise<Gathered> {
+  return new Gathering(knowledge, api, waitMs).gather(request);
+}
+
+class Gathering {
+  private readonly incomplete: string[] = [];
+  private signal: AbortSignal | undefined;
+
+  constructor(
+    private readonly knowledge: Knowledge,
+    private readonly api: Api | undefined,
+    private readonly waitMs: number,
+  ) {}
+
+  async gather(request: AdmissionRequest): Promise<Gathered> {
+    const { incomplete } = this;
+    if (deletesNamespace(request)) return { related: { held: await this.held(request.key.name) }, incomplete };
+
+    const workloadKey = workloadOf(request);
+    const workload = workloadKey && (await this.get(workloadKey));
+    const serviceKey = workloadKey
+      ? knativeServiceOf(workloadKey, workload)
+      : (knativeServiceOf(request.key, request.oldObject) ?? knativeServiceOf(request.key, request.object));
+    return { related: { workload, knativeService: serviceKey && (await this.get(serviceKey)) }, incomplete };
+  }
+
+  private async get(key: ObjectKey): Promise<JsonObject | undefined> {
+    const kind = this.knowledge.catalog.kind(key);
+    if (!this.api || !kind || !policyFor(this.knowledge.policies, key)) return undefined;
+    try {
+      return await getObject(this.api, kind, key, { signal: this.deadline() });
+    } catch (error) {
+      this.incomplete.push(`cannot read ${describeObject(key)}: ${causeOf(error)}`);
+      return undefined;
+    }
+  }
+
+  private async held(namespace: string): Promise<HeldObject[]> {
+    const { policies, catalog } = this.knowledge;
+    const kinds = protectedKinds(policies)
+      .map(parseKindId)
+      .filter(
+        (kind) => catalog.kind(kind)?.namespaced !== false && policyFor(policies, { ...kind, namespace, name: '' }),
+      );
+    const lists = await Promise.all(
+      kinds.map(async (kind) => (await this.listLive(kind, namespace)) ?? this.listDeclared(kind, namespace)),
+    );
+    return lists.flat();
+  }
+
+  private async listLive({ group, kind }: GroupKind, namespace: string): Promise<HeldObject[] | undefined> {
+    const info = this.knowledge.catalog.kind({ group, kind });
+    if (!this.api || !info) return undefined;
+    const held: HeldObject[] = [];
+    try {
+      const options = { accept: METADATA_ONLY, signal: this.deadline() };
+      for await (const { metadata } of listObjects(this.api, info, namespace, options)) {
+        held.push({ key: { group, kind, namespace, name: stringAt(metadata, 'name') ?? '' }, object: { metadata } });
+      }
+      return held;
+    } catch (error) {
+      this.incomplete.push(`cannot list ${info.plural} in ${namespace}: ${causeOf(error)}`);
+      return undefined;
+    }
+  }
+
+  private listDeclared(kind: GroupKind, namespace: string): HeldObject[] {
+    return this.knowledge.baseline
+      .all()
+      .filter(({ key }) => key.namespace === namespace && kindId(key) === kindId(kind))
+      .map(({ key, manifest }) => ({ key, object: manifest }));
+  }
+
+  /** One deadline for all the lookups, made only if there is one. */
+  private deadline(): AbortSignal {
+    if (!this.signal) {
+      this.signal = AbortSignal.timeout(Math.ceil(this.waitMs));
+      setMaxListeners(0, this.signal);
+    }
+    return this.signal;
+  }
+}

@@ -1,0 +1,135 @@
+// The server's life: check everything, listen, load the baseline, register, and keep all of it current.
+import type { AddressInfo } from 'node:net';
+import type { FastifyInstance } from 'fastify';
+import { AuditWriter } from '../audit/writer.js';
+import { Api } from '../cluster/api.js';
+import type { ClusterOptions } from '../cluster/kubeconfig.js';
+import { ensureCertificates } from '../install/certificate-dir.js';
+import { hostOf, type RegistrationOptions, registrationFor } from '../install/registration.js';
+import { causeOf, InputError } from '../manifest/input-error.js';
+import { type PolicyFile, readPolicyFiles } from '../policy/files.js';
+import type { Configuration } from '../policy/load.js';
+import { admissionServer } from './admission-routes.js';
+import { ClusterSync } from './cluster-sync.js';
+import { Gate } from './gate.js';
+import { healthServer } from './health-routes.js';
+import { createLog, describeError, FaultLog, type Log } from './log.js';
+import { Metrics } from './metrics.js';
+import { PolicyWatcher } from './policy-watcher.js';
+import { repeat } from './repeat.js';
+import { GateState } from './state.js';
+
+export interface ServeOptions extends ClusterOptions, RegistrationOptions {
+  policy?: string[];
+  clusterName?: string;
+  host: string;
+  port: number;
+  metricsPort: number;
+  auditLog?: string;
+  poll: number;
+  register?: string;
+}
+
+const POLICY_CHECK_MS = 500;
+const FIRST_LOAD_RETRY_MS = 3000;
+
+type Cleanup = () => unknown;
+
+/** Resolves once `signal` has fired and all is closed. Nothing is logged until the start can no longer fail. */
+export async function serve(
+  options: ServeOptions,
+  configure: (files: PolicyFile[]) => Configuration,
+  signal: AbortSignal,
+): Promise<void> {
+  const cleanups: Cleanup[] = [];
+  try {
+    await run(options, configure, signal, (cleanup) => cleanups.push(cleanup));
+  } finally {
+    for (const cleanup of cleanups.reverse()) await cleanup();
+  }
+}
+
+async function run(
+  options: ServeOptions,
+  configure: (files: PolicyFile[]) => Configuration,
+  signal: AbortSignal,
+  defer: (cleanup: Cleanup) => void,
+): Promise<void> {
+  const log = createLog();
+  const policyPaths = options.policy ?? [];
+  const policyFiles = await readPolicyFiles(policyPaths);
+  const state = await GateState.open(configure(policyFiles), log);
+  defer(() => state.tracker.close());
+
+  const api = await Api.connect(options);
+  defer(() => api?.close());
+  if (options.register && !api) throw new InputError('--register needs a cluster: pass --kubeconfig or set KUBECONFIG');
+  const hosts = [...(options.register ? [hostOf(options.register)] : []), options.host];
+  const certificates = await ensureCertificates(
+    options.certDir,
+    hosts.filter((host) => !['0.0.0.0', '::'].includes(host)),
+  );
+  const registration = options.register ? registrationFor(options.register, certificates, options) : undefined;
+
+  const metrics = new Metrics(() => state.tracker.age);
+  const audit = openAuditLog(options.auditLog, metrics, log);
+  defer(() => audit.close());
+  const gate = new Gate({
+    knowledge: () => state.knowledge(),
+    refresh: (maxAgeMs) => state.tracker.refresh(maxAgeMs),
+    staleFor: () => state.tracker.staleFor,
+    api,
+    clusterName: options.clusterName,
+    audit: (event) => {
+      audit.write(event);
+      metrics.count(event);
+    },
+    onError: (error, uid) => log.error({ uid, cause: describeError(error) }, 'internal error'),
+  });
+
+  let unready: string | undefined = 'the baseline is not loaded yet';
+  const health = healthServer(() => (signal.aborted ? 'shutting down' : unready), metrics.registry);
+  const admission = admissionServer(gate, certificates, log);
+  defer(() => health.close());
+  defer(() => admission.close());
+  const port = await listen(admission, options.host, options.port);
+  const metricsPort = await listen(health, options.host, options.metricsPort);
+
+  await state.loadFirstBaseline(Math.min(options.poll, FIRST_LOAD_RETRY_MS), signal);
+  if (signal.aborted) return;
+  unready = 'the webhooks are not registered yet';
+  const cluster = api && new ClusterSync(api, state, registration, log);
+  await cluster?.sync();
+  state.announceBaseline();
+  unready = undefined;
+  log.info({ host: options.host, port, metricsPort, cluster: api?.server }, 'ready');
+
+  const reload = async (files: PolicyFile[]): Promise<void> => {
+    await state.reconfigure(configure(files));
+    await cluster?.resync();
+  };
+  const watcher = new PolicyWatcher(policyPaths, policyFiles, reload, log);
+  // Not awaited: neither a slow source nor a slow cluster may hold up the next poll or the shutdown.
+  void repeat(POLICY_CHECK_MS, signal, () => watcher.check());
+  void repeat(options.poll, signal, () => cluster?.resync());
+  await repeat(options.poll, signal, () => void state.tracker.refresh());
+  log.info(registration ? 'stopping; the webhook configurations stay registered' : 'stopping');
+}
+
+function openAuditLog(file: string | undefined, metrics: Metrics, log: Log): AuditWriter {
+  const faults = new FaultLog(log);
+  return new AuditWriter(file, (line, error) => {
+    metrics.auditWriteErrors.inc();
+    faults.report('cannot write the audit log; events follow on stderr', new InputError(causeOf(error)));
+    process.stderr.write(line);
+  });
+}
+
+async function listen(server: FastifyInstance, host: string, port: number): Promise<number> {
+  try {
+    await server.listen({ host, port });
+    return (server.server.address() as AddressInfo).port;
+  } catch (error) {
+    throw new InputError(`cannot listen on ${host}:${port}: ${causeOf(error)}`);
+  }
+}
