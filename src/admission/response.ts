@@ -31,14 +31,20 @@ export function validationResponse(request: AdmissionRequest, verdict: Verdict, 
   if (isSilent) return response;
 
   const lines = explainVerdict(request, verdict, staleFor);
-  // Always 403: Flux takes 409 and 422 as a cue to delete and recreate.
-  if (decision === 'deny')
-    return { ...response, status: { code: 403, reason: 'Forbidden', message: lines.join('\n') } };
+  if (decision === 'deny') {
+    // Always 403: Flux takes 409 and 422 as a cue to delete and recreate.
+    const status = { code: 403, reason: 'Forbidden', message: lines.join('\n') };
+    // `kubectl autoscale` may replace the denial with an error of its own, but it prints warnings.
+    const warnings = verdict.action === 'autoscale' ? asWarnings('driftgate denied this change: ', lines) : undefined;
+    return { ...response, status, warnings };
+  }
+  const lead = verdict.policy?.mode === 'enforce' ? 'driftgate would deny this change: ' : 'driftgate admitted drift: ';
+  return { ...response, warnings: asWarnings(reason === 'internal-error' ? '' : lead, lines) };
+}
 
-  const [first, ...rest] = lines;
-  const lead = verdict.policy?.mode === 'enforce' ? 'driftgate would deny this change' : 'driftgate admitted drift';
-  const opening = reason === 'internal-error' ? `${first}` : `${lead}: ${first}`;
-  return { ...response, warnings: [opening, ...rest].map((line) => shorten(line, MAX_WARNING)) };
+/** The API server drops a warning that holds a line break. */
+function asWarnings(lead: string, lines: readonly string[]): string[] {
+  return lines.map((line, index) => shorten(index === 0 ? lead + line : line, MAX_WARNING));
 }
 
 export function mutationResponse(uid: string, patch: readonly PatchOperation[]): AdmissionResponse {

@@ -1,4 +1,5 @@
 // Masked values, cut to fit one line of a message.
+import { MASK } from '../manifest/credentials.js';
 import type { Json } from '../manifest/json.js';
 import { stringifyJson } from '../manifest/json-text.js';
 import { printable, shorten } from '../manifest/text.js';
@@ -9,9 +10,10 @@ const CONTEXT = 20;
 /** Long values start just before their first difference: two versions of a file rarely differ in the first line. */
 export function showValues(values: readonly (Json | undefined)[]): string[] {
   const texts = values.map((value) => (value === undefined ? undefined : stringifyJson(value)));
-  const [first, ...others] = new Set(texts.filter((text) => text !== undefined));
+  const [first = '', second] = new Set(texts.filter((text) => text !== undefined));
   const isLong = texts.some((text) => text !== undefined && text.length > MAX_SHOWN_VALUE);
-  const shared = isLong && first && others[0] ? sharedLength(first, others[0]) : 0;
+  // Values that look the same differ where they are masked.
+  const shared = !isLong ? 0 : second === undefined ? first.indexOf(MASK) : sharedLength(first, second);
   const start = shared > MAX_SHOWN_VALUE - CONTEXT ? shared - CONTEXT : 0;
 
   return texts.map((text) => {

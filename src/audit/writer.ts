@@ -4,7 +4,7 @@ import { dirname } from 'node:path';
 import { type Logger, pino } from 'pino';
 import { causeOf, InputError } from '../manifest/input-error.js';
 import { printable } from '../manifest/text.js';
-import { type AdmissionEvent, AUDIT_VERSION } from './event.js';
+import { type AdmissionEvent, AUDIT_VERSION, MAX_AUDITED_VALUE } from './event.js';
 
 const STDOUT = 1;
 const PIPE_WAIT_MS = 5;
@@ -24,8 +24,15 @@ export class AuditWriter {
   ) {
     this.descriptor = file === undefined || file === '-' ? STDOUT : open(file);
     this.logger = pino(
-      // The format's version takes the place of pino's level, at the head of the line.
-      { base: null, timestamp: false, formatters: { level: () => ({ v: AUDIT_VERSION }) } },
+      {
+        base: null,
+        timestamp: false,
+        // The format's version takes the place of pino's level, at the head of the line.
+        formatters: { level: () => ({ v: AUDIT_VERSION }) },
+        // pino cuts a value that holds a bigint to these. Values are bounded already.
+        depthLimit: MAX_AUDITED_VALUE,
+        edgeLimit: MAX_AUDITED_VALUE,
+      },
       { write: (line: string) => this.append(`${printable(line.trimEnd())}\n`) },
     );
   }

@@ -66,6 +66,8 @@ export class Git {
 }
 
 function causeIn(stderr: string): string {
+  // git asks for a name when the server refuses the credentials that it was given, too.
+  if (/could not read (?:Username|Password)/.test(stderr)) return 'authentication failed';
   const lines = stderr.split(/[\r\n]+/).filter((line) => line && !/^(?:warning|hint|remote):/i.test(line));
   return maskUrlCredentials(lines[0]?.replace(/^(?:fatal|error): /, '') ?? 'git failed without a message');
 }

@@ -21,7 +21,7 @@ export function openReader({ repo, ref, definedAt }: SourceConfig): TreeReader {
   const path = resolve(definedAt ? dirname(definedAt.file) : '.', repo);
   const info = statSync(path, { throwIfNoEntry: false });
   // What is no URL and no path may be a mistyped URL, credentials and all.
-  if (!info) throw new InputError(`${path.replace(/[^/]*@/g, '***@')}: no such directory, and not a URL`);
+  if (!info) throw new InputError(`${repo.includes('@') ? 'the repository' : path}: no such directory, and not a URL`);
   if (!info.isDirectory()) throw new InputError(`${path} is a file; give its directory, and name the file as the path`);
 
   if (existsSync(join(path, '.git'))) return new LocalRepository(path, join(path, '.git'), ref);

@@ -14,7 +14,7 @@ const FETCHED = 'refs/driftgate/baseline';
 const COMMIT_ID = /^[\da-f]{7,64}$/;
 /** The server answered, and said no: waiting will not help. */
 const REFUSAL =
-  /authentication failed|could not read (?:username|password)|permission denied|not found|not appear to be a git|host key verification|returned error: 40[13]/i;
+  /authentication failed|permission denied|not found|not appear to be a git|host key verification|returned error: 40[13]/i;
 
 export class RemoteRepository implements TreeReader {
   readonly location: string;

@@ -11,7 +11,8 @@ export interface Remote {
 }
 
 const URL_PARTS = /^([a-z][a-z\d+.-]*):\/\/(?:([^/]*|[^/:]*:(?!\d+\/).*)@)?([^@/]*(?:\/.*)?)$/is;
-const SCP_LIKE = /^(?:[^@/\s-][^@/\s]*@)?([\w][\w.-]+):(?!:)(.+)$/;
+/** `git@host:path`. With an "@" after the colon, it is a mistyped URL with a password in it. */
+const SCP_LIKE = /^(?:\w[\w.+-]*@)?(\w[\w.-]+):(?!:)([^@]+)$/;
 const SCHEMES = ['https', 'http', 'ssh', 'git', 'file'];
 
 /** Absent for a local path. */

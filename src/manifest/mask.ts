@@ -24,7 +24,8 @@ export function maskedValue(kind: GroupKind, root: Fields | undefined, change: C
 function toJson(kind: GroupKind, form: Form, path: Path, hidden: boolean): Json {
   if (!isBranch(form)) {
     if (hidden && typeof form !== 'boolean') return MASK;
-    return typeof form === 'string' ? maskText(form) : form;
+    // An image such as `external-secrets:v1` would pass for a name and its value.
+    return typeof form === 'string' && path.at(-1) !== 'image' ? maskText(form) : form;
   }
   const children = Array.from(childrenOf(form), ([step, child]) => {
     return [step, toJson(kind, child, [...path, step], hidden || hides(kind, form, path, step))] as const;
