@@ -1,0 +1,119 @@
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, inject } from 'vitest';
+import { Api } from '../../src/cluster/api.js';
+import { groupPath } from '../../src/cluster/objects.js';
+import { ControlPlane } from '../../src/demo/control-plane.js';
+import { GateProcess } from '../../src/demo/gate-process.js';
+import { parseJson, stringifyJson } from '../../src/manifest/json-text.js';
+import { keyOf, splitApiVersion } from '../../src/manifest/key.js';
+import { guessKind } from '../../src/manifest/kinds.js';
+import { eventually } from './eventually.js';
+import { hasSharedData, ROOT, SHARED_DATA, tempDir } from './files.js';
+import { catalog } from './forms.js';
+
+export const programs = inject('programs');
+export const describeOnCluster = describe.skipIf(!programs);
+
+export const MINIMAL_KNATIVE_CRD = join(ROOT, 'examples/knative-service-crd.yaml');
+export const KNATIVE_CRD = hasSharedData ? join(SHARED_DATA, 'crds/knative-service.yaml') : MINIMAL_KNATIVE_CRD;
+
+const words = (command) => (typeof command === 'string' ? command.split(' ') : command);
+
+export function collectionOf(object) {
+  const key = keyOf(object);
+  const { plural } = catalog.kind(key) ?? guessKind(key.kind);
+  const scope = key.namespace ? `/namespaces/${key.namespace}` : '';
+  return `${groupPath(key.group, splitApiVersion(object.apiVersion).version)}${scope}/${plural}`;
+}
+
+class TestCluster {
+  gates = [];
+
+  async start({ controllers = true }) {
+    this.plane = new ControlPlane(controllers ? programs : { ...programs, controllerManager: undefined }, tempDir());
+    await this.plane.start();
+    this.kubeconfig = this.plane.kubeconfig;
+    this.api = await Api.connect({ kubeconfig: this.kubeconfig });
+    await this.ok('create namespace shop');
+    // What is under test is the gate, so RBAC lets every impersonated identity through.
+    await this.ok('create clusterrolebinding all --clusterrole=cluster-admin --group=system:authenticated');
+    await this.installCrd(KNATIVE_CRD);
+  }
+
+  async stop() {
+    this.api?.close();
+    await Promise.all([this.plane?.stop(), ...this.gates.map((gate) => gate.daemon.stop())]);
+  }
+
+  async installCrd(fileOrObject) {
+    const isFile = typeof fileOrObject === 'string';
+    const name = await this.ok(['create', '-o', 'name', '-f', isFile ? fileOrObject : '-'], {
+      input: isFile ? undefined : fileOrObject,
+    });
+    await eventually(() => this.ok(['wait', '--for=condition=Established', name.trim()]));
+  }
+
+  /** In namespace shop, as a cluster admin unless `as` says otherwise. `input` may be an object. */
+  kubectl(command, { as, groups = [], input, env } = {}) {
+    const identity = [...(as ? [`--as=${as}`] : []), ...groups.map((group) => `--as-group=${group}`)];
+    const text = typeof input === 'object' ? stringifyJson(input) : input;
+    const args = words(command);
+    const scope = args.includes('-n') || input ? [] : ['-n', 'shop'];
+    return this.plane.kubectl([...args, ...scope, ...identity], { input: text, env });
+  }
+
+  async ok(command, options) {
+    const { status, stdout, stderr } = await this.kubectl(command, options);
+    expect(status, `kubectl ${words(command).join(' ')}\n${stderr}`).toBe(0);
+    return stdout;
+  }
+
+  /** Resolves to what kubectl printed. */
+  async denied(command, options) {
+    const { status, stderr } = await this.kubectl(command, options);
+    expect(stderr).toContain('.driftgate.dev" denied the request');
+    expect(status).not.toBe(0);
+    return stderr;
+  }
+
+  apply(objects, as) {
+    return this.ok('apply -f -', { as, input: { apiVersion: 'v1', kind: 'List', items: [objects].flat() } });
+  }
+
+  async get(what) {
+    return parseJson(await this.ok(`get ${what} -o json`));
+  }
+
+  create(object, query = '') {
+    return this.api.call('POST', collectionOf(object) + query, { body: object });
+  }
+
+  /** Resolves once the API server calls it. */
+  async startGate(args, kubeconfig = this.kubeconfig) {
+    const gate = await GateProcess.launch(tempDir(), ['--kubeconfig', kubeconfig, ...args], true);
+    this.gates.push(gate);
+    await gate.ready();
+    await this.untilCalled(gate);
+    return gate;
+  }
+
+  untilCalled(gate) {
+    return eventually(async () => {
+      await this.kubectl('create configmap probe --dry-run=server');
+      expect(gate.auditLines()).not.toEqual([]);
+    });
+  }
+}
+
+/** A control plane of its own for the enclosing suite. */
+export function useCluster(options = {}) {
+  const cluster = new TestCluster();
+  beforeAll(() => cluster.start(options));
+  afterAll(() => cluster.stop());
+  return cluster;
+}
+
+/** The last audit event for the object called `name`; by default from the cluster admin. */
+export function lastEvent(gate, name, username = 'admin@example.com') {
+  return gate.auditEvents().findLast((event) => event.resource.name === name && event.user.username === username);
+}

@@ -1,0 +1,28 @@
+import { withoutAllocated } from '../../src/manifest/allocated.js';
+import { Catalog } from '../../src/manifest/catalog.js';
+import { diff } from '../../src/manifest/diff.js';
+import { hashOf } from '../../src/manifest/hash.js';
+import { keyOf } from '../../src/manifest/key.js';
+import { formatPath } from '../../src/manifest/path.js';
+
+export const catalog = new Catalog();
+
+export const hash = (object) => hashOf(catalog.formOf(object));
+
+export const changedPaths = (from, to) =>
+  diff(catalog.formOf(from), catalog.formOf(to)).map(({ path }) => formatPath(path));
+
+/** A live object against its manifest. */
+export function againstGit(manifest, live, kinds = catalog) {
+  const git = kinds.formOf(manifest);
+  const form = withoutAllocated(kinds.formOf(live), git, kinds.kind(keyOf(live)));
+  return { paths: diff(git, form).map(({ path }) => formatPath(path)), sameHash: hashOf(git) === hashOf(form) };
+}
+
+export const IN_SYNC = { paths: [], sameHash: true };
+
+/** FUZZ_SEED, and FUZZ_SCALE as a multiplier, widen a property test beyond its quick, fixed run. */
+export const seeded = (numRuns) => ({
+  seed: Number(process.env.FUZZ_SEED ?? 20_260_105),
+  numRuns: numRuns * Number(process.env.FUZZ_SCALE ?? 1),
+});

@@ -1,0 +1,88 @@
+import { decide } from '../../src/admission/decide.js';
+import { explainVerdict } from '../../src/admission/message.js';
+import { parseReview } from '../../src/admission/request.js';
+import { BaselineIndex } from '../../src/baseline/baseline-index.js';
+import { Catalog } from '../../src/manifest/catalog.js';
+import { keyOf } from '../../src/manifest/key.js';
+import { readDocuments } from '../../src/manifest/yaml/documents.js';
+import { loadConfiguration } from '../../src/policy/load.js';
+import { Gate } from '../../src/server/gate.js';
+import { gatherRelated } from '../../src/server/related.js';
+import { toYaml } from './files.js';
+import { policy } from './objects.js';
+
+export const DEV = 'dev@example.com';
+export const NOW = new Date('2026-01-05T09:12:44.120Z');
+
+const ORIGIN = { location: 'git.example.com/shop', ref: 'main', revision: `3f9c2ab${'0'.repeat(33)}` };
+
+/** No old object makes it a CREATE, and no new one a DELETE. */
+export function review(oldObject, object, { user = DEV, groups = [], ...rest } = {}) {
+  const { group, kind, namespace, name } = keyOf(object ?? oldObject);
+  const request = {
+    uid: 'uid-1',
+    operation: object ? (oldObject ? 'UPDATE' : 'CREATE') : 'DELETE',
+    kind: { group, version: 'v1', kind },
+    namespace: kind === 'Namespace' ? name : namespace,
+    name,
+    userInfo: { username: user, groups },
+    oldObject: oldObject ?? null,
+    object: object ?? null,
+    ...rest,
+  };
+  return { apiVersion: 'admission.k8s.io/v1', kind: 'AdmissionReview', request };
+}
+
+export function scaleReview(from, to, options = {}) {
+  const scale = (replicas) => ({
+    apiVersion: 'autoscaling/v1',
+    kind: 'Scale',
+    metadata: { name: 'web', namespace: 'shop' },
+    spec: replicas ? { replicas } : {},
+  });
+  return review(scale(from), scale(to), {
+    subResource: 'scale',
+    resource: { group: 'apps', resource: 'deployments' },
+    ...options,
+  });
+}
+
+/** `git` lists the manifests in apps/web.yaml; `policies` lists specs. */
+export function knowledge({ git = [], policies = [], mode } = {}) {
+  const file = 'apps/web.yaml';
+  const manifests = Array.from(readDocuments(toYaml(...git), file), ({ value, lines }) => ({
+    manifest: value,
+    lines,
+    file,
+  }));
+  const baseline = new BaselineIndex([{ config: {}, origin: ORIGIN, manifests, skipped: [] }]);
+  const documents = policies.map((spec, index) => policy(spec, `p${index}`));
+  const files = documents.length > 0 ? [{ file: 'policy.yaml', text: toYaml(...documents) }] : [];
+  return { baseline, catalog: new Catalog(baseline.kinds), policies: loadConfiguration(files, mode).policies };
+}
+
+export async function judged(body, world = {}) {
+  const known = world.catalog ? world : knowledge(world);
+  const request = parseReview(body, known.catalog);
+  const related = world.related ?? (await gatherRelated(request, known, undefined, 0)).related;
+  const verdict = decide(request, { ...known, related, now: NOW });
+  return {
+    ...verdict,
+    outcome: `${verdict.decision} ${verdict.reason}`,
+    message: explainVerdict(request, verdict).join('\n'),
+  };
+}
+
+export function gateOver(known, parts = {}) {
+  const events = [];
+  const errors = [];
+  const gate = new Gate({
+    knowledge: () => known,
+    refresh: async () => {},
+    staleFor: () => undefined,
+    audit: (event) => events.push(event),
+    onError: (error) => errors.push(error),
+    ...parts,
+  });
+  return { gate, events, errors };
+}

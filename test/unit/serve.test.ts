@@ -1,0 +1,184 @@
+// The built executable, over real HTTPS, with no cluster.
+import { X509Certificate } from 'node:crypto';
+import { existsSync, readFileSync, statSync } from 'node:fs';
+import { join } from 'node:path';
+import { setTimeout } from 'node:timers/promises';
+import supertest from 'supertest';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { GateProcess } from '../../src/demo/gate-process.js';
+import { FRESH_MS } from '../../src/server/gate.js';
+import { eventually } from '../support/eventually.js';
+import { gitRepo, tempDir, writeFiles } from '../support/files.js';
+import { gitServer } from '../support/git-server.js';
+import { configMap, deployment, gitSource, marked, policy, withImage } from '../support/objects.js';
+import { review, scaleReview } from '../support/reviews.js';
+
+const edit = JSON.stringify(review(deployment(), withImage(deployment())));
+
+async function launch(args, directory = tempDir()) {
+  const gate = await GateProcess.launch(directory, args, false);
+  onTestFinished(() => gate.daemon.stop('SIGTERM'));
+  return gate;
+}
+
+const reasonFor = async (gate, body = edit) => (await gate.review('/validate', body)).auditAnnotations.reason;
+
+describe('the routes', () => {
+  let gate;
+  const post = (route = '/validate') =>
+    supertest(gate.url)
+      .post(route)
+      .ca(readFileSync(join(gate.certDir, 'ca.crt')))
+      .type('json');
+
+  beforeAll(async () => {
+    gate = await GateProcess.launch(tempDir(), ['--repo', tempDir({ 'web.yaml': deployment() })], false);
+    await gate.ready();
+  });
+  afterAll(() => gate.daemon.stop());
+
+  test('a denial is a 200 that holds a 403, and its audit line is written by then', async () => {
+    const { body } = await post('/validate?timeout=10s').send(edit).expect(200);
+    expect(body).toEqual({
+      apiVersion: 'admission.k8s.io/v1',
+      kind: 'AdmissionReview',
+      response: {
+        uid: 'uid-1',
+        allowed: false,
+        status: { code: 403, reason: 'Forbidden', message: expect.stringContaining('Edit web.yaml:18 in') },
+        auditAnnotations: { decision: 'deny', reason: 'manual-change' },
+      },
+    });
+    await post('/mutate').send(edit).expect(200);
+    expect(gate.auditEvents()).toMatchObject([{ v: 1, uid: 'uid-1', decision: 'deny' }]);
+  });
+
+  test('with no cluster, the parent of a Scale is known from Git', async () => {
+    expect(await reasonFor(gate, JSON.stringify(scaleReview(3, 5)))).toBe('manual-change');
+  });
+
+  const without = (field) => JSON.stringify(review(deployment(), deployment(), { [field]: undefined }));
+
+  test.each([
+    ['', 'not valid JSON'],
+    ['{"password": canary}', 'not valid JSON'],
+    ['[]', 'expected an AdmissionReview of admission.k8s.io/v1'],
+    ['{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"}', 'the review has no request'],
+    [without('uid'), 'request.uid is missing'],
+    [without('kind'), 'request.kind.kind is missing'],
+    [without('userInfo'), 'request.userInfo is missing'],
+    [without('oldObject'), 'request.oldObject must be an object'],
+    [without('operation'), 'request.operation must be one of CREATE, UPDATE, DELETE, CONNECT'],
+    ['['.repeat(5_000_000), 'nested deeper than 200 levels'],
+  ])('a malformed review gets 400 and a reason (%#)', async (body, message) => {
+    for (const route of ['/validate', '/mutate'])
+      await post(route).send(body).expect(400, { statusCode: 400, message });
+  });
+
+  test('a review of 32 MiB is decided, and one byte more gets 413', async () => {
+    const limit = 32 * 1024 * 1024;
+    await post().send(edit.padEnd(limit)).expect(200);
+    // The refusal comes on the header alone, before the body is read.
+    await post()
+      .set('content-length', String(limit + 1))
+      .send(edit)
+      .expect(413, /larger than 32 MiB/);
+  });
+
+  test('another content type gets 415', () =>
+    post()
+      .type('text')
+      .send(edit)
+      .expect(415, /application\/json/));
+
+  test("a user's text stays on its audit line", async () => {
+    const user = 'a\n{"v":1}\u2028\u009b';
+    await post()
+      .send(review(configMap(), configMap(), { user }))
+      .expect(200);
+    expect(gate.auditEvents().at(-1).user.username).toBe(user);
+    expect(gate.auditLines().at(-1)).toMatch(/^[ -~]+$/);
+  });
+
+  test('the metrics port answers probes, and counts decisions', async () => {
+    await supertest(gate.healthUrl).get('/healthz').expect(200);
+    await supertest(gate.healthUrl).post('/validate').expect(404);
+    await supertest(gate.healthUrl)
+      .get('/metrics')
+      .expect(200, /driftgate_decisions_total\{decision="allow",reason="unmanaged"\} 1\n/);
+  });
+});
+
+test('certificates are made once, and the audit log is appended to', async () => {
+  const directory = tempDir();
+  const serials = [];
+  for (const expectedLines of [1, 2]) {
+    const gate = await launch([], directory);
+    await gate.ready();
+    expect(await reasonFor(gate, JSON.stringify(review(marked.flux(configMap()))))).toBe('manual-change');
+    expect(gate.auditLines()).toHaveLength(expectedLines);
+    serials.push(new X509Certificate(readFileSync(join(gate.certDir, 'tls.crt'))).serialNumber);
+    expect(statSync(join(gate.certDir, 'tls.key')).mode & 0o777).toBe(0o600);
+    expect(await gate.daemon.stop('SIGTERM')).toBe(0);
+  }
+  expect(serials).toEqual([expect.stringMatching(/^[0-7]/), serials[0]]);
+});
+
+test('it is unready until the first load, polls, outlives a hung server, and never shows the credentials', async () => {
+  const repo = gitRepo({ 'web.yaml': deployment() });
+  const server = await gitServer(repo, 'bot:canary');
+  server.state = 'down';
+  const gate = await launch(['--repo', `http://bot:canary@${server.host}/shop.git`, '--poll', '200ms']);
+  await eventually(() => expect(gate.daemon.log()).toContain('not ready: waiting for the source'));
+  await supertest(gate.healthUrl).get('/readyz').expect(503, 'the baseline is not loaded yet\n');
+  await supertest(gate.healthUrl).get('/healthz').expect(200);
+
+  server.state = 'up';
+  await gate.ready();
+  const revision = repo.commit({ 'settings.yaml': configMap() });
+  await eventually(() => expect(gate.daemon.log()).toContain(revision));
+
+  server.state = 'down';
+  await eventually(() => expect(gate.daemon.log()).toMatch(/"age":"\d+s".*keeping the last good baseline/));
+  server.state = 'hung';
+  await setTimeout(FRESH_MS);
+  const { status } = await gate.review('/validate?timeout=1s', edit);
+  expect(status.message).toMatch(
+    new RegExp(`in ${server.host}/shop \\(main, ${revision.slice(0, 7)}\\).\n.*Git is \\d+s old`),
+  );
+  await supertest(gate.healthUrl).get('/readyz').expect(200);
+
+  expect(await gate.daemon.stop('SIGTERM')).toBe(0);
+  expect([status.message, gate.daemon.log(), ...gate.auditLines()].join()).not.toContain('canary');
+});
+
+test('a GitSource is reloaded with the policy, and one that does not load changes nothing', async () => {
+  const directory = tempDir({ 'policy/all.yaml': policy({}), 'manifests/web.yaml': deployment() });
+  const gate = await launch(['--policy', join(directory, 'policy')]);
+  await gate.ready();
+  expect(await reasonFor(gate)).toBe('unmanaged');
+
+  await gate.reloading(async () =>
+    writeFiles(directory, { 'policy/source.yaml': gitSource({ repo: '../manifests' }) }),
+  );
+  expect(await reasonFor(gate)).toBe('manual-change');
+
+  writeFiles(directory, {
+    'policy/source.yaml': [gitSource({ repo: '../manifests', path: 'typo' }), policy({ mode: 'audit' }, 'lax')],
+    'policy/all.yaml': null,
+  });
+  await eventually(() =>
+    expect(gate.daemon.log()).toMatch(/source\.yaml:1: .*no files under the path.*keeping the old policy/),
+  );
+  expect((await gate.review('/validate', edit)).allowed).toBe(false);
+});
+
+test.skipIf(!existsSync('/dev/full'))('on a full disk it keeps deciding, and the event goes to stderr', async () => {
+  const gate = await launch(['--audit-log', '/dev/full']);
+  await gate.ready();
+  expect(await reasonFor(gate)).toBe('unmanaged');
+  expect(gate.daemon.log()).toMatch(/cannot write the audit log.*\n\{"v":1,"type":"admission"/);
+  await supertest(gate.healthUrl)
+    .get('/metrics')
+    .expect(200, /driftgate_audit_write_errors_total 1\n/);
+});
