@@ -28,13 +28,17 @@ export function not(condition: string): string {
   return `!(${condition})`;
 }
 
-/** The outcome of the first case whose condition holds. */
-export function firstOf(cases: readonly (readonly [when: string, outcome: string])[]): string {
-  return cases.reduceRight(
-    (otherwise, [when, outcome]) =>
-      outcome === otherwise || when === 'true' ? outcome : `(${when} ? ${outcome} : ${otherwise})`,
-    cases.at(-1)?.[1] ?? 'false',
-  );
+/** The outcome of the first case whose condition holds. A flat list, because the parser bounds nesting. */
+export function firstOf(cases: readonly (readonly [when: string, outcome: string])[], otherwise: string): string {
+  const needed = cases.slice(0, cases.findLastIndex(([, outcome]) => outcome !== otherwise) + 1);
+  if (needed.length === 0) return otherwise;
+  const rows = [...needed, ['true', otherwise]].map(([when, outcome]) => `[${when}, ${outcome}]`);
+  return `[${rows.join(', ')}].filter(c, c[0])[0][1]`;
+}
+
+/** `condition`, with each name standing for its value. */
+export function binding(values: Record<string, string>, condition: string): string {
+  return Object.entries(values).reduceRight((body, [name, value]) => `[${value}].exists(${name}, ${body})`, condition);
 }
 
 export function matchesGlobs(value: string, globs: readonly Glob[]): string {

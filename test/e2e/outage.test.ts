@@ -32,7 +32,7 @@ describeOnCluster('an outage', () => {
   const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: 'shop:reader' } };
   const policies = tempDir({
     'policy.yaml': [
-      ...Array.from({ length: 60 }, (_, team) =>
+      ...Array.from({ length: 300 }, (_, team) =>
         policy(
           {
             match: { namespaces: [`team-${team}-*`] },

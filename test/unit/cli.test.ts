@@ -188,3 +188,13 @@ test('webhooks prints YAML, and says when it must guess at a kind', async () => 
   expect(validating.webhooks[1].rules[0].resources).toContain('proxies');
   expect(stderr).toContain('assuming that its resource is "proxies"');
 });
+
+test('more policies than a webhook condition can hold are refused in one line', async () => {
+  const many = Array.from({ length: 900 }, (_, n) =>
+    policy({ match: { namespaces: [`team-${n}-*`] }, trust: [{ users: [`team-${n}`] }] }, `team-${n}`),
+  );
+  expectOneLine(
+    await driftgate(['webhooks', ...URL, '--policy', tempDir({ 'p.yaml': many })]),
+    '900 policies make a webhook condition longer than the API server accepts',
+  );
+});

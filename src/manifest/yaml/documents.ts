@@ -8,6 +8,7 @@ import { DocumentConverter, type Located, TEMPLATE_HINT } from './convert.js';
 const PLAIN_WORDS: Partial<Record<YAMLError['code'], string>> = {
   BAD_DQ_ESCAPE: 'invalid escape sequence in a double-quoted string',
   BLOCK_AS_IMPLICIT_KEY: 'unexpected ": "; check the indentation, or quote the value',
+  MULTILINE_IMPLICIT_KEY: 'expected "key: value"; look for stray text, a missing colon or a no-break space',
   RESOURCE_EXHAUSTION: `nested deeper than ${MAX_NESTING} levels`,
   TAG_RESOLVE_FAILED: 'a value that starts with "!" must be quoted',
 };

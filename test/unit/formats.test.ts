@@ -1,0 +1,42 @@
+// What users have stored must keep opening. A fixture is never edited: a new format gets a new folder.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { driftRecordOf } from '../../src/admission/drift-record.js';
+import { readPolicyFiles } from '../../src/policy/files.js';
+import { loadConfiguration } from '../../src/policy/load.js';
+import { includesUser } from '../../src/policy/subjects.js';
+import { ROOT } from '../support/files.js';
+import { deployment, marked, withImage } from '../support/objects.js';
+import { gateOver, knowledge, review } from '../support/reviews.js';
+
+const V1 = join(ROOT, 'test/fixtures/v1');
+const fixture = (name) => JSON.parse(readFileSync(join(V1, name), 'utf8'));
+
+test('a v1alpha1 policy and source', async () => {
+  const { policies, sources } = loadConfiguration(await readPolicyFiles([join(V1, 'policy.yaml')]));
+  const [policy] = policies;
+  expect(policy).toMatchObject({ name: 'production', mode: 'warn', allowGitValues: false, managedBy: ['ours'] });
+  expect([[...policy.kinds], policy.ignore.length]).toEqual([['apps/Deployment', 'Secret'], 2]);
+  expect(includesUser(policy.trust, { username: 'system:serviceaccount:ci:deployer', groups: [] })).toBe(true);
+  expect(sources).toMatchObject([{ name: 'shop', ref: 'main', path: ['apps', 'base'], defaultNamespace: 'prod-shop' }]);
+});
+
+test('a v1 drift annotation', () => {
+  expect(driftRecordOf(fixture('annotated.json'))).toEqual({
+    v: 1,
+    user: 'dev@example.com',
+    time: '2026-01-05T09:12:44.120Z',
+    reason: 'manual-change',
+    tool: 'kubectl-edit',
+    paths: ['spec.template.spec.containers[name=web].image'],
+  });
+});
+
+test('an audit event still has every field of v1, and the same hash', async () => {
+  const { gate, events } = gateOver(knowledge({ git: [deployment()] }), { clusterName: 'prod-eu' });
+  const live = marked.argocd(deployment());
+  await gate.validate(review(live, withImage(live), { options: { fieldManager: 'kubectl-edit' } }), 1000);
+  const { v, time, ...stored } = fixture('audit.jsonl');
+  expect(events).toMatchObject([stored]);
+});
