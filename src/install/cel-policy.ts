@@ -26,9 +26,10 @@ export class PolicyMatching {
 
   /** Within scope some policy always matches, so the default needs no condition of its own. */
   outcome(outcomeOf: (policy: Policy) => string): string {
-    const otherwise = outcomeOf(this.fallback);
     const cases = this.policies.map((policy) => [this.matches(policy), outcomeOf(policy)] as const);
-    const chosen = firstOf(cases, otherwise);
+    const catchAll = cases.findIndex(([when]) => when === 'true');
+    const otherwise = cases[catchAll]?.[1] ?? outcomeOf(this.fallback);
+    const chosen = firstOf(cases.slice(0, catchAll), otherwise);
     return chosen === otherwise ? otherwise : this.bound(chosen);
   }
 
@@ -47,11 +48,11 @@ export class PolicyMatching {
   private matches(policy: Policy): string {
     const own = this.isKindOf(policy);
     const place = policy.namespaces ? all("n != ''", matchesGlobs('n', policy.namespaces)) : 'true';
-    return all(own === this.isKindOf(this.fallback) ? 'usual' : own, place);
+    return all(own !== 'true' && own === this.isKindOf(this.fallback) ? 'usual' : own, place);
   }
 
   private isKindOf(policy: Policy): string {
     const own = this.kinds.filter((kind) => policy.kinds.has(kindId(kind)));
-    return isAnyOf(own, 'res');
+    return own.length === this.kinds.length ? 'true' : isAnyOf(own, 'res');
   }
 }
