@@ -104,10 +104,13 @@ spec:
     # Argo CD on a remote cluster. Edits made in its UI arrive under this name too.
     - users: [system:serviceaccount:kube-system:argocd-manager]
 
+  # `managers` authorise nothing. A scan sees no identities, and knows these writes by their field manager.
   delegate:
     - users: [system:serviceaccount:keda:keda-operator]
+      managers: [keda, keda-operator]
       paths: [spec.replicas]
     - users: ["system:serviceaccount:*:*-reloader"]
+      managers: [Reloader]
       paths:
         - spec.template.spec.containers[*].env[name=STAKATER_*]
         - spec.template.spec.initContainers[*].env[name=STAKATER_*]
@@ -118,6 +121,7 @@ spec:
         - spec.paused
         - spec.restartAt
     - users: [system:serviceaccount:argo-rollouts:argo-rollouts]
+      managers: [rollouts-controller]
       paths:
         - spec.replicas
         - spec.selector.rollouts-pod-template-hash
@@ -125,6 +129,7 @@ spec:
         - metadata.annotations["alb.ingress.kubernetes.io/actions.*"]
         - metadata.annotations["alb.ingress.kubernetes.io/conditions.*"]
     - users: [system:serviceaccount:cert-manager:cert-manager-cainjector]
+      managers: [cainjector, cert-manager-cainjector]
       paths:
         - webhooks[*].clientConfig.caBundle
         - spec.caBundle

@@ -5,7 +5,7 @@ import { Catalog, isCrd, kindFromCrd } from '../manifest/catalog.js';
 import { formatPlace, InputError, type Place } from '../manifest/input-error.js';
 import { describeObject, keyOf, type ObjectKey, objectId } from '../manifest/key.js';
 import type { KindInfo } from '../manifest/kinds.js';
-import { lineOf } from '../manifest/yaml/lines.js';
+import { placeOf } from '../manifest/yaml/lines.js';
 import type { Snapshot } from './source.js';
 
 export class BaselineIndex implements Baseline {
@@ -56,9 +56,9 @@ export class BaselineIndex implements Baseline {
     if (earlier) {
       const elsewhere = earlier.origin === declared.origin ? '' : ` in ${earlier.origin.location}`;
       throw new InputError(
-        `${describeObject(declared.key)} is also defined at ${formatPlace(placeOf(earlier))}${elsewhere}; ` +
+        `${describeObject(declared.key)} is also defined at ${formatPlace(definitionOf(earlier))}${elsewhere}; ` +
           'if these are alternatives, pick one with --path',
-        placeOf(declared),
+        definitionOf(declared),
       );
     }
     this.objects.set(objectId(declared.key), declared);
@@ -67,6 +67,7 @@ export class BaselineIndex implements Baseline {
   }
 }
 
-function placeOf({ file, lines }: Declared): Place {
-  return { file, line: lineOf(lines) };
+/** Two overlays of one base share the base's file, so a rendered object goes by what renders it. */
+function definitionOf(declared: Declared): Place {
+  return declared.rendering ? { file: declared.rendering.entry } : placeOf(declared);
 }

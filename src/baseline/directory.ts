@@ -33,6 +33,7 @@ export class Directory implements TreeReader {
           files,
           badLinks,
           read: (some) => readAll(root, some),
+          changedAt: (paths) => lastModified(root, paths),
         };
         this.last = { tree, version };
       }
@@ -73,4 +74,9 @@ async function readAll(root: string, files: readonly TreeFile[]): Promise<Buffer
     contents.push(content);
   }
   return contents;
+}
+
+async function lastModified(root: string, paths: readonly string[]): Promise<number | undefined> {
+  const infos = await Promise.all(paths.map((path) => stat(join(root, path)).catch(() => undefined)));
+  return infos.reduce((latest, info) => Math.max(latest, info?.mtimeMs ?? 0), 0) || undefined;
 }

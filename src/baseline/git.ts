@@ -11,28 +11,20 @@ const INHERITED_LOCATION =
 
 export class GitError extends InputError {}
 
+export interface GitSettings {
+  /** It travels in the environment, where other users of the machine cannot read it. */
+  config?: Record<string, string>;
+  env?: Record<string, string>;
+}
+
 export class Git {
-  private readonly env: NodeJS.ProcessEnv;
+  private env = environmentFor({});
   private readonly stopping = new AbortController();
 
-  /** `config` travels in the environment, where other users of the machine cannot read it. */
-  constructor(
-    private readonly gitDir: string,
-    config: Record<string, string> = {},
-  ) {
-    const inherited = Object.entries(process.env).filter(([name]) => !INHERITED_LOCATION.test(name));
-    this.env = {
-      ...Object.fromEntries(inherited),
-      GIT_TERMINAL_PROMPT: '0',
-      GIT_ALLOW_PROTOCOL: 'https:http:ssh:git:file',
-      LC_ALL: 'C',
-    };
-    let count = Number(this.env.GIT_CONFIG_COUNT ?? 0);
-    for (const [key, value] of Object.entries(config)) {
-      this.env[`GIT_CONFIG_KEY_${count}`] = key;
-      this.env[`GIT_CONFIG_VALUE_${count++}`] = value;
-    }
-    this.env.GIT_CONFIG_COUNT = String(count);
+  constructor(private readonly gitDir: string) {}
+
+  use(settings: GitSettings): void {
+    this.env = environmentFor(settings);
   }
 
   async bytes(args: readonly string[], input?: string): Promise<Buffer> {
@@ -65,9 +57,28 @@ export class Git {
   }
 }
 
+function environmentFor({ config = {}, env }: GitSettings): NodeJS.ProcessEnv {
+  const inherited = Object.entries(process.env).filter(([name]) => !INHERITED_LOCATION.test(name));
+  const environment: NodeJS.ProcessEnv = {
+    ...Object.fromEntries(inherited),
+    ...env,
+    GIT_TERMINAL_PROMPT: '0',
+    GIT_ALLOW_PROTOCOL: 'https:http:ssh:git:file',
+    GIT_LITERAL_PATHSPECS: '1',
+    LC_ALL: 'C',
+  };
+  let count = Number(environment.GIT_CONFIG_COUNT ?? 0);
+  for (const [key, value] of Object.entries(config)) {
+    environment[`GIT_CONFIG_KEY_${count}`] = key;
+    environment[`GIT_CONFIG_VALUE_${count++}`] = value;
+  }
+  return { ...environment, GIT_CONFIG_COUNT: String(count) };
+}
+
 function causeIn(stderr: string): string {
   // git asks for a name when the server refuses the credentials that it was given, too.
   if (/could not read (?:Username|Password)/.test(stderr)) return 'authentication failed';
+  if (/Host key verification failed/.test(stderr)) return 'host key verification failed; give a known_hosts file';
   const lines = stderr.split(/[\r\n]+/).filter((line) => line && !/^(?:warning|hint|remote):/i.test(line));
   return maskUrlCredentials(lines[0]?.replace(/^(?:fatal|error): /, '') ?? 'git failed without a message');
 }

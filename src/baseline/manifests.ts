@@ -1,77 +1,101 @@
-// One file to the Kubernetes objects in it.
-import { setImmediate } from 'node:timers/promises';
+// Documents to the Kubernetes objects in them.
+import type { Declared } from '../admission/facts.js';
 import { InputError } from '../manifest/input-error.js';
 import { isObject, type JsonObject, stringAt, valueAt } from '../manifest/json.js';
 import { keyOf, kindId } from '../manifest/key.js';
 import { KNOWN_KINDS } from '../manifest/kinds.js';
-import type { Located } from '../manifest/yaml/convert.js';
-import { readDocuments } from '../manifest/yaml/documents.js';
-import { type Lines, lineOf, linesAt } from '../manifest/yaml/lines.js';
+import { isHook } from '../manifest/owners.js';
+import { TEMPLATE_HINT } from '../manifest/yaml/convert.js';
+import { type Lines, linesAt, placeOf } from '../manifest/yaml/lines.js';
+import { type Document, parseDocuments } from './documents.js';
+import { withoutCiphertext } from './sops.js';
+import { substitute, type Variables } from './substitute.js';
 import type { Skipped } from './tree.js';
 
-export interface FoundManifest {
-  manifest: JsonObject;
-  file: string;
-  lines: Lines;
-}
+export type FoundManifest = Omit<Declared, 'key' | 'origin'>;
 
 export interface FileContents {
   manifests: FoundManifest[];
   skipped: Skipped[];
 }
 
+const NO_MANIFEST = 'not a Kubernetes manifest';
 const KNOWN_IDS = new Set(KNOWN_KINDS.map(kindId));
 const KNOWN_NAMES = new Set(KNOWN_KINDS.map(({ kind }) => kind));
 /** Configuration for tools, written like a manifest but never sent to a cluster. */
-const TOOL_GROUPS = new Set(['kustomize.config.k8s.io', 'driftgate.dev', 'skaffold', 'kind.x-k8s.io', 'kpt.dev']);
+const TOOL_GROUPS = new Set([
+  'kustomize.config.k8s.io',
+  'driftgate.dev',
+  'skaffold',
+  'kind.x-k8s.io',
+  'k3d.io',
+  'kpt.dev',
+  'eksctl.io',
+  'backstage.io',
+  'cli.kyverno.io',
+  'chainsaw.kyverno.io',
+]);
 
-export async function readManifests(text: string, file: string): Promise<FileContents> {
-  const contents: FileContents = { manifests: [], skipped: [] };
+export async function readManifests(text: string, file: string, variables?: Variables): Promise<FileContents> {
   // Editors' and packagers' JSON may hold comments, and is none of our business.
-  if (/\.json$/i.test(file) && !text.includes('"apiVersion"')) {
-    return { manifests: [], skipped: [{ file, reason: 'not a Kubernetes manifest' }] };
+  if (/\.json$/i.test(file) && !text.includes('"apiVersion"'))
+    return { manifests: [], skipped: [{ file, reason: NO_MANIFEST }] };
+  try {
+    return manifestsIn(await parseDocuments(text, file), variables);
+  } catch (error) {
+    // Other tools' files may be templates, or repeat a key, and still be right.
+    if (!(error instanceof InputError) || /\b(?:apiVersion|kind|metadata)["']?\s*:/.test(text)) throw error;
+    if (!error.problem.includes(TEMPLATE_HINT) && !error.problem.startsWith('duplicate key')) throw error;
+    return { manifests: [], skipped: [{ file, ...error.place, reason: `${NO_MANIFEST}: ${error.problem}` }] };
   }
-  for (const document of readDocuments(text, file)) {
-    collect(document, file, contents);
-    // Admission requests are answered between documents.
-    await setImmediate();
+}
+
+export function manifestsIn(documents: readonly Document[], variables?: Variables): FileContents {
+  const contents: FileContents = { manifests: [], skipped: [] };
+  const flat = documents.flatMap(flatten);
+  const filled = variables ? flat.map((document) => substitute(document, variables, contents.skipped)) : flat;
+  for (const { value, file, lines } of withoutCiphertext(filled, contents.skipped)) {
+    const reason = isObject(value) ? reasonToSkip(value, file, lines) : NO_MANIFEST;
+    if (reason) contents.skipped.push({ ...placeOf({ file, lines }), reason });
+    else if (isObject(value)) contents.manifests.push({ manifest: value, file, lines });
   }
   return contents;
 }
 
-function collect({ value, lines }: Located, file: string, contents: FileContents): void {
-  const line = lineOf(lines);
-  const [apiVersion, kind] = [stringAt(value, 'apiVersion'), stringAt(value, 'kind')];
-  const skip = (reason: string): void => void contents.skipped.push({ file, line, reason });
-
-  if (!isObject(value) || !apiVersion || !kind) {
-    const looksMeant = valueAt(value, 'metadata', 'name') !== undefined && (apiVersion || KNOWN_NAMES.has(kind ?? ''));
-    if (looksMeant) throw new InputError(`this manifest has no ${apiVersion ? 'kind' : 'apiVersion'}`, { file, line });
-    skip('not a Kubernetes manifest');
-  } else if (kind.endsWith('List') && (Array.isArray(value.items) || kind === 'List')) {
-    // Items of a typed list, as the API returns it, carry no type of their own.
-    const type = kind === 'List' ? {} : { apiVersion, kind: kind.slice(0, -'List'.length) };
-    for (const [index, item] of (Array.isArray(value.items) ? value.items : []).entries()) {
-      const typed = isObject(item) ? { ...type, ...item } : item;
-      collect({ value: typed, lines: linesAt(lines, ['items', index]) }, file, contents);
-    }
-  } else {
-    const reason = reasonToSkip(value, file, lines);
-    if (reason) skip(reason);
-    else contents.manifests.push({ manifest: value, file, lines });
-  }
+export function flatten(document: Document): Document[] {
+  const [apiVersion, kind] = ['apiVersion', 'kind'].map((field) => stringAt(document.value, field));
+  const items = valueAt(document.value, 'items');
+  if (!apiVersion || !kind?.endsWith('List') || !(Array.isArray(items) || kind === 'List')) return [document];
+  // Items of a typed list, as the API returns it, carry no type of their own.
+  const type = kind === 'List' ? {} : { apiVersion, kind: kind.slice(0, -'List'.length) };
+  return (Array.isArray(items) ? items : []).flatMap((item, index) =>
+    flatten({
+      file: document.file,
+      value: isObject(item) ? { ...type, ...item } : item,
+      lines: linesAt(document.lines, ['items', index]),
+    }),
+  );
 }
 
 function reasonToSkip(object: JsonObject, file: string, lines: Lines): string | undefined {
+  const place = placeOf({ file, lines });
   const key = keyOf(object);
-  if (TOOL_GROUPS.has(key.group)) return `${key.kind} configures a tool`;
+  const apiVersion = stringAt(object, 'apiVersion');
+  if (!apiVersion || !key.kind) {
+    const looksMeant = valueAt(object, 'metadata', 'name') !== undefined && (apiVersion || KNOWN_NAMES.has(key.kind));
+    if (looksMeant) throw new InputError(`this manifest has no ${apiVersion ? 'kind' : 'apiVersion'}`, place);
+    return NO_MANIFEST;
+  }
+  const isLocal = stringAt(object, 'metadata', 'annotations', 'config.kubernetes.io/local-config') === 'true';
+  if (TOOL_GROUPS.has(key.group) || apiVersion === 'builtin' || isLocal) return `${key.kind} configures a tool`;
+  if (isHook(object)) return 'a hook, which comes and goes';
   for (const field of ['name', 'namespace']) {
     if (typeof (valueAt(object, 'metadata', field) ?? '') === 'string') continue;
-    const line = lineOf(linesAt(lines, ['metadata', field]));
-    throw new InputError(`metadata.${field} must be text; put it in quotes`, { file, line });
+    const at = placeOf({ file, lines: linesAt(lines, ['metadata', field]) });
+    throw new InputError(`metadata.${field} must be text; put it in quotes`, at);
   }
   if (key.name) return undefined;
   if (stringAt(object, 'metadata', 'generateName')) return 'has a generated name';
-  if (!KNOWN_IDS.has(kindId(key))) return 'not a Kubernetes manifest';
-  throw new InputError(`this ${key.kind} has no metadata.name`, { file, line: lineOf(lines) });
+  if (!KNOWN_IDS.has(kindId(key))) return NO_MANIFEST;
+  throw new InputError(`this ${key.kind} has no metadata.name`, place);
 }

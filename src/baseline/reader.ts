@@ -1,9 +1,10 @@
 // Picks the way to read a source.
 import { existsSync, statSync } from 'node:fs';
-import { dirname, join, resolve } from 'node:path';
+import { join } from 'node:path';
 import { InputError } from '../manifest/input-error.js';
 import { quote } from '../manifest/text.js';
-import type { SourceConfig } from '../policy/load.js';
+import { localPath, type SourceConfig } from '../policy/load.js';
+import { checkAuth } from './access.js';
 import { Directory } from './directory.js';
 import { LocalRepository } from './local-repository.js';
 import { parseRemote } from './remote.js';
@@ -13,12 +14,14 @@ import type { TreeReader } from './tree.js';
 /** Leaves out what git would read as an option or a refspec. */
 const REF = /^[^\s:?*[\\+-][^\s:?*[\\]*$/;
 
-export function openReader({ repo, ref, definedAt }: SourceConfig): TreeReader {
+export function openReader(source: SourceConfig): TreeReader {
+  const { repo, ref } = source;
   if (ref !== undefined && !REF.test(ref)) throw new InputError(`${quote(ref)} is not a branch, tag or commit`);
   const remote = parseRemote(repo);
-  if (remote) return new RemoteRepository(remote, ref);
+  checkAuth(source, remote);
+  if (remote) return new RemoteRepository(remote, source);
 
-  const path = resolve(definedAt ? dirname(definedAt.file) : '.', repo);
+  const path = localPath(source, repo);
   const info = statSync(path, { throwIfNoEntry: false });
   // What is no URL and no path may be a mistyped URL, credentials and all.
   if (!info) throw new InputError(`${repo.includes('@') ? 'the repository' : path}: no such directory, and not a URL`);

@@ -5,12 +5,20 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { InputError } from '../manifest/input-error.js';
 import { quote } from '../manifest/text.js';
+import type { SourceConfig } from '../policy/load.js';
+import { accessTo } from './access.js';
 import { commitTree } from './commit-tree.js';
 import { Git, GitError } from './git.js';
 import type { Remote } from './remote.js';
 import { type Tree, type TreeReader, UnreachableError } from './tree.js';
 
 const FETCHED = 'refs/driftgate/baseline';
+const FETCH_CONFIG = {
+  'gc.autoDetach': 'false',
+  'gc.pruneExpire': 'now',
+  'http.lowSpeedLimit': '1',
+  'http.lowSpeedTime': '20',
+};
 const COMMIT_ID = /^[\da-f]{7,64}$/;
 /** The server answered, and said no: waiting will not help. */
 const REFUSAL =
@@ -19,23 +27,18 @@ const REFUSAL =
 export class RemoteRepository implements TreeReader {
   readonly location: string;
   private readonly directory = mkdtempSync(join(tmpdir(), 'driftgate-git-'));
-  private readonly git: Git;
+  private readonly git = new Git(this.directory);
+  private readonly ref: string | undefined;
   private shallow = true;
   private defaultBranch: string | undefined;
   private last: Tree | undefined;
 
   constructor(
     private readonly remote: Remote,
-    private readonly ref: string | undefined,
+    private readonly source: SourceConfig,
   ) {
     this.location = remote.location;
-    this.git = new Git(this.directory, {
-      'gc.autoDetach': 'false',
-      'gc.pruneExpire': 'now',
-      'http.lowSpeedLimit': '1',
-      'http.lowSpeedTime': '20',
-      ...(remote.authorization && { [`http.${remote.url}.extraHeader`]: `Authorization: ${remote.authorization}` }),
-    });
+    this.ref = source.ref;
   }
 
   async open(): Promise<Tree> {
@@ -64,6 +67,8 @@ export class RemoteRepository implements TreeReader {
   }
 
   private async fetch(): Promise<string | undefined> {
+    const { config, env } = await accessTo(this.remote, this.source, this.directory);
+    this.git.use({ config: { ...FETCH_CONFIG, ...config }, env });
     if (!this.last) await this.prepare();
     const ref = this.ref ?? 'HEAD';
     try {

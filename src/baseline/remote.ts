@@ -35,8 +35,11 @@ export function parseRemote(repo: string): Remote | undefined {
   if (!userinfo) return remote;
   const [user = '', ...password] = userinfo.split(':');
   if (!scheme.startsWith('http')) return { ...remote, url: `${scheme}://${user}@${address}` };
-  const credentials = `${decode(user)}:${decode(password.join(':'))}`;
-  return { ...remote, authorization: `Basic ${Buffer.from(credentials).toString('base64')}` };
+  return { ...remote, authorization: basicAuthorization(decode(user), decode(password.join(':'))) };
+}
+
+export function basicAuthorization(user: string, password: string): string {
+  return `Basic ${Buffer.from(`${user}:${password}`).toString('base64')}`;
 }
 
 function shortLocation(address: string): string {

@@ -1,5 +1,6 @@
 // Runs a program with an argument array, never through a shell, and within a time limit.
 import { spawn } from 'node:child_process';
+import { constants, setPriority } from 'node:os';
 import { causeOf, InputError } from '../manifest/input-error.js';
 
 export interface RunOptions {
@@ -8,12 +9,17 @@ export interface RunOptions {
   cwd?: string;
   input?: string;
   signal?: AbortSignal;
+  /** Past this much output the program is ended. */
+  maxBytes?: number;
+  /** Runs it at a lower priority, so that it cannot starve this process. */
+  yields?: boolean;
 }
 
 export interface RunResult {
   /** Null if the program was ended by a signal. */
   status: number | null;
   timedOut: boolean;
+  overflowed: boolean;
   stdout: Buffer;
   stderr: string;
 }
@@ -21,12 +27,14 @@ export interface RunResult {
 const MAX_STDERR = 64 * 1024;
 
 export function run(program: string, args: readonly string[], options: RunOptions): Promise<RunResult> {
-  const { env, cwd, input, timeoutMs, signal } = options;
+  const { env, cwd, input, timeoutMs, signal, maxBytes = Infinity } = options;
   return new Promise((resolve, reject) => {
     signal?.throwIfAborted();
     // A group of its own, so that the helpers it starts end with it, and none can prompt on the terminal.
     const child = spawn(program, args, { env, cwd, detached: true });
+    if (options.yields) lowerPriority(child.pid);
     const stdout: Buffer[] = [];
+    let size = 0;
     let stderr = '';
     let timedOut = false;
 
@@ -37,7 +45,11 @@ export function run(program: string, args: readonly string[], options: RunOption
     }, timeoutMs);
     signal?.addEventListener('abort', kill);
 
-    child.stdout.on('data', (chunk: Buffer) => stdout.push(chunk));
+    child.stdout.on('data', (chunk: Buffer) => {
+      size += chunk.length;
+      if (size > maxBytes) kill();
+      else stdout.push(chunk);
+    });
     child.stderr.setEncoding('utf8').on('data', (chunk: string) => {
       if (stderr.length < MAX_STDERR) stderr += chunk;
     });
@@ -47,7 +59,7 @@ export function run(program: string, args: readonly string[], options: RunOption
     child.on('close', (status) => {
       clearTimeout(timer);
       signal?.removeEventListener('abort', kill);
-      resolve({ status, timedOut, stdout: Buffer.concat(stdout), stderr });
+      resolve({ status, timedOut, overflowed: size > maxBytes, stdout: Buffer.concat(stdout), stderr });
     });
   });
 }
@@ -57,5 +69,13 @@ export function killGroup(pid: number | undefined, signal: NodeJS.Signals): void
     if (pid !== undefined) process.kill(-pid, signal);
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code !== 'ESRCH') throw error;
+  }
+}
+
+function lowerPriority(pid: number | undefined): void {
+  try {
+    if (pid !== undefined) setPriority(pid, constants.priority.PRIORITY_BELOW_NORMAL);
+  } catch {
+    // It has ended already, or runs lower than this.
   }
 }

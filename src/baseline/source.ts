@@ -1,19 +1,23 @@
-// One configured source: its files, selected and parsed. A file is parsed again only when it has changed.
-import { posix } from 'node:path';
+// One configured source: its files, selected, rendered and parsed. Only what has changed is done again.
+import { availableParallelism } from 'node:os';
+import pLimit from 'p-limit';
 import type { Origin } from '../admission/facts.js';
 import { InputError } from '../manifest/input-error.js';
 import { quote } from '../manifest/text.js';
-import { decodeText } from '../manifest/yaml/decode.js';
+import { parseDuration } from '../policy/duration.js';
 import type { SourceConfig } from '../policy/load.js';
-import { type FileContents, readManifests } from './manifests.js';
+import { type FileContents, manifestsIn, readManifests } from './manifests.js';
+import { planSource } from './plan.js';
 import { openReader } from './reader.js';
-import { type Skipped, type Tree, type TreeFile, type TreeReader, UnreachableError } from './tree.js';
+import { Checkout } from './render/checkout.js';
+import { RenderError, type Unit } from './render/unit.js';
+import { SourceFiles } from './source-files.js';
+import { resolveInside, type Tree, type TreeFile, type TreeReader, UnreachableError } from './tree.js';
 
-export const MAX_FILE_BYTES = 16 * 1024 * 1024;
+const RENDER_TIMEOUT_MS = 60_000;
+const MAX_RENDERERS = 4;
 
-const MANIFEST_FILE = /\.(?:ya?ml|json)$/i;
-
-export interface Snapshot extends FileContents {
+export interface Snapshot extends FileContents, Pick<Tree, 'changedAt'> {
   config: SourceConfig;
   origin: Origin;
 }
@@ -21,6 +25,9 @@ export interface Snapshot extends FileContents {
 export class Source {
   private readonly paths: readonly string[];
   private readonly reader: TreeReader;
+  private readonly stopping = new AbortController();
+  private readonly renderers = pLimit(Math.min(availableParallelism(), MAX_RENDERERS));
+  /** By the files that each result was made from. */
   private parsed = new Map<string, FileContents>();
   private last: { tree: Tree; snapshot: Promise<Snapshot> } | undefined;
 
@@ -45,14 +52,17 @@ export class Source {
       return await this.last.snapshot;
     } catch (error) {
       // A fault in a file stands until the file changes; any other deserves another try.
-      if (error instanceof InputError && error.place?.line !== undefined) throw error;
+      if (error instanceof RenderError || (error instanceof InputError && error.place?.line !== undefined)) throw error;
       this.last = undefined;
       throw this.named(error);
     }
   }
 
-  close(): Promise<void> {
-    return this.reader.close();
+  async close(): Promise<void> {
+    this.stopping.abort();
+    await this.reader.close();
+    // A renderer that was ended still has its folder to remove.
+    await this.last?.snapshot.catch(() => {});
   }
 
   private named(error: unknown): unknown {
@@ -62,56 +72,49 @@ export class Source {
   }
 
   private async read(tree: Tree): Promise<Snapshot> {
-    const { files, skipped } = this.select(tree);
-    const cacheKey = ({ id, path }: TreeFile): string => `${id} ${path}`;
-    const fresh = files.filter((file) => !this.parsed.has(cacheKey(file)));
-    const contents = await tree.read(fresh);
-    for (const [index, file] of fresh.entries()) {
-      const text = decodeText(contents[index] ?? Buffer.alloc(0), file.path);
-      this.parsed.set(cacheKey(file), await readManifests(text, file.path));
-    }
-    const current = new Set(files.map(cacheKey));
-    this.parsed = new Map([...this.parsed].filter(([key]) => current.has(key)));
+    const files = new SourceFiles(tree);
+    const { plain, units, skipped } = await planSource(files, this.paths.length > 0 ? this.paths : [''], this.config);
 
-    const parts = files.flatMap((file) => this.parsed.get(cacheKey(file)) ?? []);
+    const fresh = plain.filter((file) => !this.parsed.has(versionOf(file)));
+    await files.preload(fresh);
+    for (const file of fresh) {
+      this.parsed.set(versionOf(file), await readManifests(await files.text(file), file.path, this.config.substitute));
+    }
+    const rendered = await Promise.allSettled(units.map((unit) => this.renderers(() => this.render(unit))));
+    for (const result of rendered) if (result.status === 'rejected') throw result.reason;
+
+    const current = [...plain.map(versionOf), ...units.map(versionOfUnit)];
+    this.parsed = new Map(current.map((key) => [key, this.parsed.get(key) ?? { manifests: [], skipped: [] }]));
+    const parts = [...this.parsed.values()];
     return {
       config: this.config,
       origin: tree.origin,
+      changedAt: tree.changedAt,
       manifests: parts.flatMap((part) => part.manifests),
       skipped: [...skipped, ...parts.flatMap((part) => part.skipped)],
     };
   }
 
-  private select(tree: Tree): { files: TreeFile[]; skipped: Skipped[] } {
-    const roots = this.paths.length > 0 ? this.paths : [''];
-    const missing = roots.find((root) => root && !tree.files.some(({ path }) => isUnder(path, root)));
-    if (missing) throw new InputError(`no files under the path ${quote(missing)}`);
-
-    const files: TreeFile[] = [];
-    const skipped = tree.badLinks
-      .filter((path) => roots.some((root) => isUnder(path, root)))
-      .map((file) => ({ file, reason: 'a link to no file inside the source' }));
-    for (const file of tree.files) {
-      const holders = roots.filter((root) => isUnder(file.path, root));
-      if (holders.length === 0 || !MANIFEST_FILE.test(file.path)) continue;
-      if (holders.every((root) => /(?:^|\/)\./.test(file.path.slice(root.length)))) {
-        skipped.push({ file: file.path, reason: 'hidden file' });
-      } else if (file.size > MAX_FILE_BYTES) {
-        throw new InputError(`larger than ${MAX_FILE_BYTES / 2 ** 20} MiB; split it`, { file: file.path });
-      } else {
-        files.push(file);
-      }
-    }
-    return { files, skipped };
+  private async render(unit: Unit): Promise<void> {
+    if (this.parsed.has(versionOfUnit(unit))) return;
+    const { rendering } = unit;
+    const timeoutMs = parseDuration(this.config.renderTimeout ?? '') ?? RENDER_TIMEOUT_MS;
+    const documents = await Checkout.within(rendering.entry, { timeoutMs, signal: this.stopping.signal }, unit.render);
+    const { manifests, skipped } = manifestsIn(documents, this.config.substitute);
+    this.parsed.set(versionOfUnit(unit), { manifests: manifests.map((found) => ({ ...found, rendering })), skipped });
   }
 }
 
-function cleanPath(path: string): string {
-  const clean = posix.normalize(path.replaceAll('\\', '/')).replace(/^\/+|\/+$/g, '');
-  if (clean === '..' || clean.startsWith('../')) throw new InputError(`the path ${quote(path)} leaves the source`);
-  return clean === '.' ? '' : clean;
+function versionOf({ id, path }: TreeFile): string {
+  return `${id} ${path}`;
 }
 
-function isUnder(path: string, root: string): boolean {
-  return root === '' || path === root || path.startsWith(`${root}/`);
+function versionOfUnit({ rendering, inputs }: Unit): string {
+  return [rendering.entry, ...inputs.map(versionOf)].join('\0');
+}
+
+function cleanPath(path: string): string {
+  const clean = resolveInside('', path.replaceAll('\\', '/').replace(/^\/+/, ''));
+  if (clean === undefined) throw new InputError(`the path ${quote(path)} leaves the source`);
+  return clean;
 }

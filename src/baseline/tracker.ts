@@ -2,11 +2,18 @@
 import type { SourceConfig } from '../policy/load.js';
 import { BaselineIndex } from './baseline-index.js';
 import { type Snapshot, Source } from './source.js';
+import { within } from './within.js';
 
 export interface TrackerEvents {
   loaded(snapshot: Snapshot): void;
   /** `age` is that of the snapshot still in force, in milliseconds. */
   failed(location: string, error: unknown, age: number | undefined): void;
+}
+
+export interface SourceFailure {
+  config: SourceConfig;
+  location: string;
+  error: unknown;
 }
 
 interface Tracked {
@@ -42,7 +49,13 @@ export class BaselineTracker {
   }
 
   get errors(): unknown[] {
-    return this.tracked.flatMap(({ error }) => error ?? []);
+    return this.failures.map(({ error }) => error);
+  }
+
+  get failures(): SourceFailure[] {
+    return this.tracked.flatMap(({ source: { config, location }, error }) =>
+      error ? [{ config, location, error }] : [],
+    );
   }
 
   /** Milliseconds since the stalest source was last found current. */
@@ -55,15 +68,19 @@ export class BaselineTracker {
     return oldest(this.tracked.filter(({ error }) => error));
   }
 
-  /** Checks the sources not checked in the last `maxAge` ms. Callers share a check in flight. Never rejects. */
-  async refresh(maxAge = 0): Promise<void> {
+  /**
+   * Checks the sources not checked in the last `maxAge` ms. Callers share a check in flight, and stop waiting for it
+   * `patience` ms after it began. Never rejects.
+   */
+  async refresh(maxAge = 0, patience = Infinity): Promise<void> {
     const due = this.tracked.filter((each) => each.checking || performance.now() - each.checkedAt >= maxAge);
-    for (const each of due) {
+    const checks = due.map((each) => {
       each.checking ??= this.check(each).finally(() => {
         each.checking = undefined;
       });
-    }
-    await Promise.all(due.map(({ checking }) => checking));
+      return within(each.checkedAt + patience - performance.now(), each.checking);
+    });
+    await Promise.all(checks);
   }
 
   async close(): Promise<void> {

@@ -1,4 +1,5 @@
 // One version of a source's files, whether they lie in a commit or in a directory.
+import { posix } from 'node:path';
 import type { Origin } from '../admission/facts.js';
 import { InputError } from '../manifest/input-error.js';
 
@@ -22,6 +23,8 @@ export interface Tree {
   /** Symbolic links that dangle or lead out of the source. */
   badLinks: readonly string[];
   read(files: readonly TreeFile[]): Promise<Buffer[]>;
+  /** When any of these files last changed, in epoch milliseconds. A shallow fetch knows only its one commit. */
+  changedAt(paths: readonly string[]): Promise<number | undefined>;
 }
 
 export interface TreeReader {
@@ -33,3 +36,19 @@ export interface TreeReader {
 
 /** The source may be fine, but could not be reached: trying again may help. */
 export class UnreachableError extends InputError {}
+
+export function isUnder(path: string, directory: string): boolean {
+  return directory === '' || path === directory || path.startsWith(`${directory}/`);
+}
+
+/** The root is the empty path. */
+export function parentOf(path: string): string {
+  return path.slice(0, Math.max(path.lastIndexOf('/'), 0));
+}
+
+/** Absent if the result would lie outside the source. */
+export function resolveInside(directory: string, relative: string): string | undefined {
+  const path = posix.join(directory || '.', relative).replace(/\/$/, '');
+  if (relative.startsWith('/') || path === '..' || path.startsWith('../')) return undefined;
+  return path === '.' ? '' : path;
+}

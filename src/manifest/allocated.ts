@@ -3,8 +3,8 @@ import { type Fields, formAt } from './form.js';
 import type { KindInfo } from './kinds.js';
 import { prune } from './prune.js';
 
-/** `declared` is the form of the manifest in Git. */
-export function withoutAllocated(live: Fields, declared: Fields, kind: KindInfo | undefined): Fields {
+/** `declared` is the form of the manifest in Git. With none, every such value goes. */
+export function withoutAllocated(live: Fields, declared: Fields | undefined, kind: KindInfo | undefined): Fields {
   const isPlainRole = kind?.kind === 'ClusterRole' && !live.entries.has('aggregationRule');
   if (!kind?.allocated || isPlainRole) return live;
   // "None" asks for a headless Service, so it is a choice and not an address.

@@ -4,11 +4,13 @@ export const DRIFT_ANNOTATION = 'driftgate.dev/drift';
 export const SEAL_ANNOTATION = 'driftgate.dev/seal';
 export const GRANT_ANNOTATION = 'driftgate.dev/break-glass-grant';
 
+export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-configuration';
+
 /** Only the gate writes these. */
 export const GATE_ANNOTATIONS: readonly string[] = [DRIFT_ANNOTATION, SEAL_ANNOTATION, GRANT_ANNOTATION];
 
 export const BOOKKEEPING_ANNOTATIONS: readonly string[] = [
-  'kubectl.kubernetes.io/last-applied-configuration',
+  LAST_APPLIED_ANNOTATION,
   'kubernetes.io/change-cause',
   'deployment.kubernetes.io/revision',
   'deprecated.daemonset.template.generation',

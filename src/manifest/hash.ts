@@ -1,8 +1,8 @@
 import { createHash } from 'node:crypto';
 import { type Form, isBranch } from './form.js';
 
-/** Hashes are stored in logs and annotations: a change to `serialise` needs a new version. */
-const HASH_PREFIX = 'v1:sha256:';
+/** Hashes are stored in logs and annotations: a change to `serialise`, or to a kind's shape, needs a new version. */
+export const HASH_PREFIX = 'v1:sha256:';
 
 export function hashOf(form: Form): string {
   return HASH_PREFIX + createHash('sha256').update(serialise(form)).digest('hex');

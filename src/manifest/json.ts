@@ -8,6 +8,9 @@ export interface JsonObject {
   [key: string]: Json | undefined;
 }
 
+/** Keys and list indexes. */
+export type RawPath = readonly (string | number)[];
+
 export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
@@ -50,6 +53,30 @@ export function setOwn(object: JsonObject, key: string, value: Json): void {
   } else {
     object[key] = value;
   }
+}
+
+/** A copy with each string replaced. Keys stay as they are. */
+export function mapStrings(value: Json, replace: (text: string) => Json): Json {
+  if (typeof value === 'string') return replace(value);
+  if (Array.isArray(value)) return value.map((item) => mapStrings(item, replace));
+  return isObject(value) ? mapValues(value, (item) => mapStrings(item, replace)) : value;
+}
+
+export function mapValues(object: JsonObject, replace: (value: Json, key: string) => Json | undefined): JsonObject {
+  const copy: JsonObject = {};
+  for (const [key, value] of Object.entries(object)) {
+    const replaced = value === undefined ? undefined : replace(value, key);
+    if (replaced !== undefined) setOwn(copy, key, replaced);
+  }
+  return copy;
+}
+
+export function valueAlong(value: Json | undefined, path: RawPath): Json | undefined {
+  return path.reduce<Json | undefined>(
+    (parent, step) =>
+      typeof step === 'string' ? valueAt(parent, step) : Array.isArray(parent) ? parent[step] : undefined,
+    value,
+  );
 }
 
 /** The narrowest exact form of an integer. */

@@ -13,11 +13,21 @@ export interface ObjectKey extends GroupKind {
   name: string;
 }
 
+/** A key as logs and reports write it. */
+export interface ResourceName extends GroupKind {
+  namespace?: string;
+  name: string;
+}
+
 export const KNATIVE_SERVICE: GroupKind = { group: 'serving.knative.dev', kind: 'Service' };
 
 export function splitApiVersion(apiVersion: string): { group: string; version: string } {
   const slash = apiVersion.indexOf('/');
   return { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
+}
+
+export function apiVersionOf({ group, version }: { group: string; version: string }): string {
+  return group ? `${group}/${version}` : version;
 }
 
 export function keyOf(object: JsonObject): ObjectKey {
@@ -39,6 +49,10 @@ export function parseKindId(id: string): GroupKind {
   return { group, kind };
 }
 
+export function resourceOf({ group, kind, namespace, name }: ObjectKey): ResourceName {
+  return { group, kind, namespace: namespace || undefined, name };
+}
+
 export function objectId(key: ObjectKey): string {
   return `${key.group}/${key.kind}/${key.namespace}/${key.name}`;
 }
@@ -52,7 +66,7 @@ export function isNamespace(kind: GroupKind): boolean {
 }
 
 /** `Deployment shop/web`, for people. */
-export function describeObject(key: ObjectKey): string {
+export function describeObject(key: ResourceName): string {
   const kind = kindId(key) === kindId(KNATIVE_SERVICE) ? 'Knative Service' : key.kind;
   return `${kind} ${key.namespace ? `${key.namespace}/` : ''}${key.name}`;
 }

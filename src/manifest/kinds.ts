@@ -2,16 +2,27 @@
 import { type GroupKind, parseKindId, splitApiVersion } from './key.js';
 import { type Pattern, parsePattern } from './pattern.js';
 import type { Shape } from './shape.js';
-import { daemonSet, deployment, statefulSet } from './shapes/apps.js';
+import { daemonSet, deployment, replicaSet, statefulSet } from './shapes/apps.js';
 import { horizontalPodAutoscaler } from './shapes/autoscaling.js';
-import { cronJob } from './shapes/batch.js';
+import { cronJob, job } from './shapes/batch.js';
 import { configMap, namespace, resourceQuota, secret, service } from './shapes/core.js';
 import { customResource } from './shapes/custom.js';
+import {
+  admissionPolicy,
+  admissionPolicyBinding,
+  apiService,
+  customResourceDefinition,
+  mutatingWebhooks,
+  validatingWebhooks,
+} from './shapes/extensions.js';
 import { knativeService } from './shapes/knative.js';
 import { resource } from './shapes/meta.js';
-import { ingress, networkPolicy } from './shapes/networking.js';
+import { endpoints, ingress, ingressClass, networkPolicy } from './shapes/networking.js';
+import { pod } from './shapes/pod.js';
 import { podDisruptionBudget } from './shapes/policy.js';
 import { role, roleBinding } from './shapes/rbac.js';
+import { limitRange, priorityClass, runtimeClass } from './shapes/scheduling.js';
+import { csiDriver, persistentVolume, persistentVolumeClaim, storageClass } from './shapes/storage.js';
 
 export interface KindInfo extends GroupKind {
   version: string;
@@ -37,6 +48,7 @@ interface Row {
 
 const STATUS = ['status'];
 const SCALABLE = ['status', 'scale'];
+const TOKEN_PATH = '/var/run/secrets/kubernetes.io/serviceaccount';
 const plain = resource({});
 
 function kind(apiVersion: string, name: string, plural: string, row: Row = {}): KindInfo {
@@ -51,17 +63,23 @@ function kind(apiVersion: string, name: string, plural: string, row: Row = {}): 
   };
 }
 
+function clusterKind(apiVersion: string, name: string, plural: string, shape: Shape): KindInfo {
+  return kind(apiVersion, name, plural, { shape, cluster: true });
+}
+
 const RBAC = 'rbac.authorization.k8s.io/v1';
 const NETWORKING = 'networking.k8s.io/v1';
 const ADMISSION = 'admissionregistration.k8s.io/v1';
+
+export const REPLICAS_PATH: readonly string[] = ['spec', 'replicas'];
 
 export const KNOWN_KINDS: readonly KindInfo[] = [
   kind('apps/v1', 'Deployment', 'deployments', { shape: deployment, subresources: SCALABLE }),
   kind('apps/v1', 'StatefulSet', 'statefulsets', { shape: statefulSet, subresources: SCALABLE }),
   kind('apps/v1', 'DaemonSet', 'daemonsets', { shape: daemonSet, subresources: STATUS }),
-  kind('apps/v1', 'ReplicaSet', 'replicasets', { subresources: SCALABLE }),
+  kind('apps/v1', 'ReplicaSet', 'replicasets', { shape: replicaSet, subresources: SCALABLE }),
   kind('batch/v1', 'CronJob', 'cronjobs', { shape: cronJob, subresources: STATUS }),
-  kind('batch/v1', 'Job', 'jobs', { subresources: STATUS }),
+  kind('batch/v1', 'Job', 'jobs', { shape: job, subresources: STATUS }),
   kind('v1', 'Service', 'services', {
     shape: service,
     subresources: STATUS,
@@ -77,11 +95,29 @@ export const KNOWN_KINDS: readonly KindInfo[] = [
   kind('v1', 'Secret', 'secrets', { shape: secret }),
   kind('v1', 'Namespace', 'namespaces', { shape: namespace, cluster: true, subresources: ['status', 'finalize'] }),
   kind('v1', 'ResourceQuota', 'resourcequotas', { shape: resourceQuota, subresources: STATUS }),
-  kind('v1', 'LimitRange', 'limitranges'),
-  kind('v1', 'ServiceAccount', 'serviceaccounts'),
-  kind('v1', 'Pod', 'pods', { subresources: STATUS }),
-  kind('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims', { subresources: STATUS }),
-  kind('v1', 'PersistentVolume', 'persistentvolumes', { cluster: true, subresources: STATUS }),
+  kind('v1', 'LimitRange', 'limitranges', { shape: limitRange }),
+  kind('v1', 'ServiceAccount', 'serviceaccounts', { allocated: ['secrets'] }),
+  kind('v1', 'Endpoints', 'endpoints', { shape: endpoints }),
+  kind('v1', 'Pod', 'pods', {
+    shape: pod,
+    subresources: STATUS,
+    allocated: [
+      ...['nodeName', 'priority', 'preemptionPolicy', 'volumes[name=kube-api-access-*]'].map((path) => `spec.${path}`),
+      `spec.containers[*].volumeMounts[mountPath=${TOKEN_PATH}]`,
+      `spec.initContainers[*].volumeMounts[mountPath=${TOKEN_PATH}]`,
+    ],
+  }),
+  kind('v1', 'PersistentVolumeClaim', 'persistentvolumeclaims', {
+    shape: persistentVolumeClaim,
+    subresources: STATUS,
+    allocated: ['spec.volumeName', 'spec.storageClassName', 'spec.dataSource', 'spec.dataSourceRef'],
+  }),
+  kind('v1', 'PersistentVolume', 'persistentvolumes', {
+    shape: persistentVolume,
+    cluster: true,
+    subresources: STATUS,
+    allocated: ['spec.claimRef', 'spec.claimRef.*'],
+  }),
   kind('autoscaling/v2', 'HorizontalPodAutoscaler', 'horizontalpodautoscalers', {
     shape: horizontalPodAutoscaler,
     subresources: STATUS,
@@ -91,17 +127,32 @@ export const KNOWN_KINDS: readonly KindInfo[] = [
     subresources: STATUS,
   }),
   kind(NETWORKING, 'Ingress', 'ingresses', { shape: ingress, subresources: STATUS }),
-  kind(NETWORKING, 'IngressClass', 'ingressclasses', { cluster: true }),
+  kind(NETWORKING, 'IngressClass', 'ingressclasses', { shape: ingressClass, cluster: true }),
   kind(NETWORKING, 'NetworkPolicy', 'networkpolicies', { shape: networkPolicy }),
   kind(RBAC, 'Role', 'roles', { shape: role }),
   kind(RBAC, 'RoleBinding', 'rolebindings', { shape: roleBinding }),
   kind(RBAC, 'ClusterRole', 'clusterroles', { shape: role, cluster: true, allocated: ['rules'] }),
   kind(RBAC, 'ClusterRoleBinding', 'clusterrolebindings', { shape: roleBinding, cluster: true }),
-  kind('storage.k8s.io/v1', 'StorageClass', 'storageclasses', { cluster: true }),
-  kind('scheduling.k8s.io/v1', 'PriorityClass', 'priorityclasses', { cluster: true }),
-  kind('apiextensions.k8s.io/v1', 'CustomResourceDefinition', 'customresourcedefinitions', { cluster: true }),
-  kind(ADMISSION, 'ValidatingWebhookConfiguration', 'validatingwebhookconfigurations', { cluster: true }),
-  kind(ADMISSION, 'MutatingWebhookConfiguration', 'mutatingwebhookconfigurations', { cluster: true }),
+  clusterKind('storage.k8s.io/v1', 'StorageClass', 'storageclasses', storageClass),
+  clusterKind('storage.k8s.io/v1', 'CSIDriver', 'csidrivers', csiDriver),
+  clusterKind('scheduling.k8s.io/v1', 'PriorityClass', 'priorityclasses', priorityClass),
+  clusterKind('node.k8s.io/v1', 'RuntimeClass', 'runtimeclasses', runtimeClass),
+  clusterKind(
+    'apiextensions.k8s.io/v1',
+    'CustomResourceDefinition',
+    'customresourcedefinitions',
+    customResourceDefinition,
+  ),
+  clusterKind('apiregistration.k8s.io/v1', 'APIService', 'apiservices', apiService),
+  clusterKind(ADMISSION, 'ValidatingWebhookConfiguration', 'validatingwebhookconfigurations', validatingWebhooks),
+  clusterKind(ADMISSION, 'MutatingWebhookConfiguration', 'mutatingwebhookconfigurations', mutatingWebhooks),
+  clusterKind(ADMISSION, 'ValidatingAdmissionPolicy', 'validatingadmissionpolicies', admissionPolicy),
+  clusterKind(
+    ADMISSION,
+    'ValidatingAdmissionPolicyBinding',
+    'validatingadmissionpolicybindings',
+    admissionPolicyBinding,
+  ),
   kind('serving.knative.dev/v1', 'Service', 'services', { shape: knativeService, subresources: STATUS }),
 ];
 

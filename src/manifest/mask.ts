@@ -3,8 +3,10 @@ import { looksLikeCredential, MASK, maskText } from './credentials.js';
 import type { Change } from './diff.js';
 import { type Branch, childOf, childrenOf, type Fields, type Form, isBranch } from './form.js';
 import { type Json, type JsonObject, setOwn } from './json.js';
-import { type GroupKind, isSecret } from './key.js';
+import { type GroupKind, isSecret, keyOf } from './key.js';
+import { normalise } from './normalise.js';
 import { formatKey, type Path, type Step } from './path.js';
+import { isUnknown, UNKNOWN_TEXT } from './unknown.js';
 
 /** What one side of a change holds: its value, or for a reordering the order of the keys. */
 export function maskedValue(kind: GroupKind, root: Fields | undefined, change: Change): Json | undefined {
@@ -21,8 +23,14 @@ export function maskedValue(kind: GroupKind, root: Fields | undefined, change: C
   return form === undefined ? undefined : toJson(kind, form, change.path, hidden);
 }
 
+/** A whole object, with nothing left out and nothing added. */
+export function maskedObject(object: JsonObject): Json {
+  return toJson(keyOf(object), normalise(object, { verbatim: true }), [], false);
+}
+
 function toJson(kind: GroupKind, form: Form, path: Path, hidden: boolean): Json {
   if (!isBranch(form)) {
+    if (isUnknown(form)) return UNKNOWN_TEXT;
     if (hidden && typeof form !== 'boolean') return MASK;
     // An image such as `external-secrets:v1` would pass for a name and its value.
     return typeof form === 'string' && path.at(-1) !== 'image' ? maskText(form) : form;
@@ -44,7 +52,8 @@ function hides(kind: GroupKind, parent: Branch, path: Path, step: Step): boolean
     return typeof flag === 'string' && /^--?[\w.-]+$/.test(flag) && looksLikeCredential(flag);
   }
   // Deployment tools copy a Secret's data into its annotations.
-  if (isSecret(kind) && (path.length === 0 ? step === 'data' : step === 'annotations')) return true;
+  if (isSecret(kind) && (path.length === 0 ? step === 'data' || step === 'stringData' : step === 'annotations'))
+    return true;
   if (step === 'value') {
     const name = childOf(parent, 'name') ?? childOf(parent, 'key');
     return typeof name === 'string' && looksLikeCredential(name);

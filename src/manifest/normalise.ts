@@ -2,6 +2,7 @@
 import { childOf, type Fields, type Form, isBranch, type KeyedItem, type KeyedList, sizeOf } from './form.js';
 import { isObject, type Json, type JsonObject } from './json.js';
 import type { Shape } from './shape.js';
+import { isUnknown } from './unknown.js';
 
 const UNKNOWN: Shape = {};
 
@@ -78,5 +79,5 @@ function exactNumber(value: number): number | bigint {
 }
 
 function isEmpty(form: Form): boolean {
-  return isBranch(form) ? sizeOf(form) === 0 : !form;
+  return isBranch(form) ? sizeOf(form) === 0 : !form && !isUnknown(form);
 }

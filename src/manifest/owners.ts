@@ -116,6 +116,16 @@ export const TOOL_KEY_PREFIXES: readonly string[] = [
   KNATIVE_SERVICE_LABEL.key,
 ];
 
+/** Every key that some GitOps tool, or Helm, adds to what it applies. */
+export const MARKER_KEYS: readonly MetadataKey[] = MARKERS.flatMap(({ marks, companions }) => [
+  ...marks,
+  ...companions,
+]);
+
+export function includesKey(keys: readonly MetadataKey[], entry: MetadataKey | undefined): boolean {
+  return keys.some((key) => key.in === entry?.in && key.key === entry.key);
+}
+
 export function isToolKey(key: string): boolean {
   return TOOL_KEY_PREFIXES.some((prefix) => key.startsWith(prefix));
 }
@@ -140,6 +150,11 @@ export function markingsOf(object: JsonObject | undefined, key: ObjectKey, manag
     markings.push({ owner: { tool }, keys: [MANAGED_BY_LABEL] });
   }
   return markings;
+}
+
+/** Run at some point of a sync, and often deleted afterwards. */
+export function isHook(object: JsonObject): boolean {
+  return ['helm.sh/hook', 'argocd.argoproj.io/hook'].some((key) => metadataValue(object, annotation(key)));
 }
 
 export function hasController(object: JsonObject): boolean {

@@ -34,6 +34,10 @@ export function overlaps(pattern: Pattern, path: Path): boolean {
   });
 }
 
+export function patternOf(fields: readonly string[]): Pattern {
+  return fields.map((name) => ({ type: 'field', name: [name] }));
+}
+
 export function parsePattern(text: string): Pattern {
   return new PatternReader(text).read();
 }

@@ -1,4 +1,5 @@
 // The documents as users write them. The JSON Schemas in schemas/ define them; these types follow.
+import type { JsonObject, JsonScalar } from '../manifest/json.js';
 import type { GitOpsTool } from '../manifest/owners.js';
 
 export const MODES = ['enforce', 'warn', 'audit'] as const;
@@ -19,9 +20,27 @@ export interface DriftPolicySpec {
   controllers?: Partial<Record<ControllerRole, SubjectsSpec>>;
   people?: SubjectsSpec;
   trust?: SubjectsSpec[];
-  delegate?: (SubjectsSpec & { paths: string[]; create?: boolean })[];
+  delegate?: (SubjectsSpec & { paths: string[]; create?: boolean; managers?: string[] })[];
   ignore?: string[];
   breakGlass?: { groups?: string[]; maxDuration?: string; holdSync?: boolean };
+}
+
+export const RENDERERS = ['plain', 'kustomize', 'helm'] as const;
+export type Renderer = (typeof RENDERERS)[number];
+
+export interface HelmSpec {
+  releaseName?: string;
+  valueFiles?: string[];
+  values?: JsonObject;
+  kubeVersion?: string;
+  apiVersions?: string[];
+}
+
+export interface GitAuthSpec {
+  tokenFile?: string;
+  username?: string;
+  sshKeyFile?: string;
+  knownHostsFile?: string;
 }
 
 export interface GitSourceSpec {
@@ -29,6 +48,12 @@ export interface GitSourceSpec {
   ref?: string;
   path?: string | string[];
   defaultNamespace?: string;
+  renderer?: Renderer;
+  renderTimeout?: string;
+  helm?: HelmSpec;
+  /** Null stands for a value that is kept secret. */
+  substitute?: Record<string, JsonScalar>;
+  auth?: GitAuthSpec;
 }
 
 export interface DriftPolicyDocument {

@@ -1,5 +1,6 @@
 // Policy files to the configuration that the gate runs on.
 import { readFileSync } from 'node:fs';
+import { dirname, resolve } from 'node:path';
 import { formatPlace, InputError, type Place } from '../manifest/input-error.js';
 import { readDocuments } from '../manifest/yaml/documents.js';
 import { lineOf } from '../manifest/yaml/lines.js';
@@ -11,8 +12,13 @@ import { validateDocument } from './validate.js';
 
 export interface SourceConfig extends GitSourceSpec {
   name: string;
-  /** Absent for the source given by flags. A relative `repo` starts from this file's directory. */
+  /** Absent for the source given by flags. */
   definedAt?: Place;
+}
+
+/** A relative path in a GitSource starts from the document's own directory. */
+export function localPath({ definedAt }: SourceConfig, path: string): string {
+  return resolve(definedAt ? dirname(definedAt.file) : '.', path);
 }
 
 export interface Configuration {

@@ -9,6 +9,8 @@ export interface Delegation {
   subjects: Subjects;
   paths: readonly Pattern[];
   create: boolean;
+  /** The field managers by which a scan, which sees no identities, knows these writes. */
+  managers: readonly Glob[];
 }
 
 export interface Policy {
@@ -53,6 +55,7 @@ export function compilePolicy({ metadata, spec }: DriftPolicyDocument, base: Dri
         subjects: compileSubjects([entry]),
         paths: entry.paths.map(parsePattern),
         create: entry.create ?? false,
+        managers: (entry.managers ?? []).map(parseGlob),
       })),
     ignore: both.flatMap((s) => s.ignore ?? []).map(parsePattern),
     breakGlass: compileSubjects([{ groups: spec.breakGlass?.groups }]),
@@ -66,6 +69,13 @@ export function policyFor(policies: readonly Policy[], key: ObjectKey): Policy |
   return policies.find(
     ({ kinds, namespaces }) => kinds.has(id) && (!namespaces || (namespace && matchesAnyGlob(namespaces, namespace))),
   );
+}
+
+/** A scan compares kinds that no policy protects, too. The default comes last. */
+export function policyOrDefault(policies: readonly Policy[], key: ObjectKey): Policy {
+  const policy = policyFor(policies, key) ?? policies.at(-1);
+  if (!policy) throw new Error('the default policy is missing');
+  return policy;
 }
 
 export function protectedKinds(policies: readonly Policy[]): string[] {

@@ -27,9 +27,10 @@ const TYPE_NAMES: Record<string, string> = {
   string: 'text (put it in quotes)',
   boolean: 'true or false',
   'string,array': 'text or a list',
+  'string,integer,null': 'text (put it in quotes)',
 };
 /** Core kinds that are rarely kept in Git, and so have no table. */
-const OTHER_CORE_KINDS = ['Endpoints', 'Node', 'PodTemplate', 'ReplicationController'];
+const OTHER_CORE_KINDS = ['Node', 'PodTemplate', 'ReplicationController'];
 
 const ajv = new Ajv({ allErrors: true, verbose: true, allowUnionTypes: true, validateSchema: false });
 const validators = new Map<string, ValidateFunction>();

@@ -1,12 +1,33 @@
-import { ensurePrograms, ProgramsUnavailable } from '../../src/demo/programs.js';
+import { findProgram } from '../../src/baseline/find-program.js';
+import { ensureBundle, ProgramsUnavailable } from '../../src/demo/conda.js';
+import { ensurePrograms } from '../../src/demo/programs.js';
 
-export default async function setup(project) {
+const RENDERERS = {
+  name: 'kustomize-5.8.1-helm-4.2.0',
+  packages: ['kustomize=5.8.1', 'kubernetes-helm=4.2.0'],
+  need: 'kustomize and helm are not in PATH',
+};
+
+async function unlessUnavailable(what, find) {
   try {
-    const programs = await ensurePrograms(console.error);
-    if (!programs.controllerManager) throw new ProgramsUnavailable('kube-controller-manager is missing');
-    project.provide('programs', programs);
+    return await find();
   } catch (error) {
     if (process.env.CI || !(error instanceof ProgramsUnavailable)) throw error;
-    console.error(`\nSKIPPING the tests that need a control plane: ${error.message}.\n`);
+    console.error(`\nSKIPPING the tests that need ${what}: ${error.message}.\n`);
+    return undefined;
   }
+}
+
+export default async function setup(project) {
+  const programs = await unlessUnavailable('a control plane', async () => {
+    const found = await ensurePrograms(console.error);
+    if (!found.controllerManager) throw new ProgramsUnavailable('kube-controller-manager is missing');
+    return found;
+  });
+  const rendererPath = await unlessUnavailable('the renderers', async () => {
+    if (findProgram('kustomize') && findProgram('helm')) return process.env.PATH;
+    return `${await ensureBundle(RENDERERS, console.error)}:${process.env.PATH}`;
+  });
+  project.provide('programs', programs);
+  project.provide('rendererPath', rendererPath);
 }

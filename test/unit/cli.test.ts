@@ -38,7 +38,7 @@ describe('a bad start gives one clear line and exit 2', () => {
     ['--repo broken', 'web.yaml:2: invalid YAML'],
     ['--repo nowhere', 'no such directory, and not a URL'],
     ['--repo broken --ref main', 'is not the root of a Git repository'],
-    ['--path apps', 'need --repo'],
+    ['--path apps', '--path needs --repo'],
     ['--mode block', 'Allowed choices are enforce, warn, audit'],
     ['--port 99999', 'Expected 0 to 65535'],
     ['--poll 30', 'such as 30s'],

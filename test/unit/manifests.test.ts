@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { readManifests } from '../../src/baseline/manifests.js';
-import { MAX_FILE_BYTES } from '../../src/baseline/source.js';
+import { MAX_FILE_BYTES } from '../../src/baseline/source-files.js';
 import { loadBaseline } from '../../src/baseline/tracker.js';
 import { InputError } from '../../src/manifest/input-error.js';
 import { keyOf, objectId } from '../../src/manifest/key.js';

@@ -57,3 +57,7 @@ export const statefulSet: Shape = resource({
     volumeClaimTemplates: listOf(optional(claimTemplate)),
   }),
 });
+
+export const replicaSet: Shape = resource({
+  spec: struct({ selector: labelSelector, template: podTemplate, minReadySeconds: omitEmpty, replicas: ifAbsent(1) }),
+});

@@ -14,6 +14,7 @@ import {
   stringMap,
   struct,
 } from '../shape.js';
+import { isUnknown, UNKNOWN_VALUE } from '../unknown.js';
 import { objectMetadata, resource } from './meta.js';
 
 /** Go's decoder skips line breaks, so wrapped base64 is the same data. */
@@ -28,6 +29,7 @@ function withStringDataMerged({ stringData, ...secret }: JsonObject): JsonObject
   const data = { ...objectAt(secret, 'data') };
   for (const [key, value] of Object.entries(isObject(stringData) ? stringData : {})) {
     if (typeof value === 'string') setOwn(data, key, Buffer.from(value).toString('base64'));
+    else if (isUnknown(value)) setOwn(data, key, UNKNOWN_VALUE);
   }
   return { ...secret, data };
 }

@@ -31,3 +31,9 @@ export const networkPolicy: Shape = resource({
     withPolicyTypes,
   ),
 });
+
+export const ingressClass: Shape = resource({
+  spec: struct({ parameters: optional({ scope: orDefault('Cluster') }) }),
+});
+
+export const endpoints: Shape = resource({ subsets: listOf(optional({ ports })) });

@@ -1,5 +1,5 @@
 // core/v1: pod specs and templates.
-import type { JsonObject } from '../json.js';
+import { type JsonObject, objectAt, objectsAt, stringAt } from '../json.js';
 import {
   ifAbsent,
   keyedBy,
@@ -13,7 +13,7 @@ import {
   struct,
 } from '../shape.js';
 import { container, resourceRequirements } from './container.js';
-import { labelSelector, templateMetadata } from './meta.js';
+import { labelSelector, resource, templateMetadata } from './meta.js';
 import { volume } from './volumes.js';
 
 const affinityTerm = { labelSelector, namespaceSelector: labelSelector };
@@ -69,4 +69,31 @@ export function withOneServiceAccount({ serviceAccount, ...spec }: JsonObject): 
 export const podTemplate: Shape = struct({
   metadata: templateMetadata,
   spec: struct(podFields, withOneServiceAccount),
+});
+
+function withRequests(container: JsonObject): JsonObject {
+  const resources = objectAt(container, 'resources');
+  const requests = { ...objectAt(resources, 'limits'), ...objectAt(resources, 'requests') };
+  return { ...container, resources: { ...resources, requests } };
+}
+
+function isStandardToleration(toleration: JsonObject): boolean {
+  const key = stringAt(toleration, 'key') ?? '';
+  return /^node\.kubernetes\.io\/(?:not-ready|unreachable)$/.test(key) && toleration.tolerationSeconds === 300;
+}
+
+/** A Pod gets more than a template does, from the server and from its built-in admission plugins. */
+function withPodDefaults(written: JsonObject): JsonObject {
+  const spec = withOneServiceAccount(written);
+  return {
+    ...spec,
+    serviceAccountName: spec.serviceAccountName || 'default',
+    containers: objectsAt(spec, 'containers').map(withRequests),
+    initContainers: objectsAt(spec, 'initContainers').map(withRequests),
+    tolerations: objectsAt(spec, 'tolerations').filter((toleration) => !isStandardToleration(toleration)),
+  };
+}
+
+export const pod: Shape = resource({
+  spec: struct({ ...podFields, enableServiceLinks: ifAbsent(true) }, withPodDefaults),
 });

@@ -33,7 +33,7 @@ const readOnly = omitEmpty;
 const disk = optional({ readOnly });
 const partitionedDisk = optional({ readOnly, partition: omitEmpty });
 
-const sources: Record<string, Shape> = {
+export const volumeSources: Record<string, Shape> = {
   configMap: optional({ defaultMode }),
   secret: optional({ defaultMode }),
   downwardAPI: optional({ defaultMode, items: downwardItems }),
@@ -95,4 +95,4 @@ function withEmptyDir(volume: JsonObject): JsonObject {
   return hasSource ? volume : { ...volume, emptyDir: {} };
 }
 
-export const volume: Shape = optional(sources, withEmptyDir);
+export const volume: Shape = optional(volumeSources, withEmptyDir);

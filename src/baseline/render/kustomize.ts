@@ -1,0 +1,98 @@
+// A kustomization, through the real `kustomize build`.
+import { InputError } from '../../manifest/input-error.js';
+import { isObject, type Json, mapValues, objectAt, stringAt, stringsAt } from '../../manifest/json.js';
+import { stringifyJson } from '../../manifest/json-text.js';
+import { readDocuments } from '../../manifest/yaml/documents.js';
+import { type Document, parseDocuments } from '../documents.js';
+import { findProgram } from '../find-program.js';
+import type { SourceFiles } from '../source-files.js';
+import { parentOf, resolveInside, type TreeFile } from '../tree.js';
+import type { Checkout } from './checkout.js';
+import { causeInComplaint } from './complaint.js';
+import { KustomizationGraph } from './kustomization.js';
+import { Provenance } from './provenance.js';
+import { RenderError, type Unit } from './unit.js';
+
+const ORIGIN_OPTION = 'originAnnotations';
+const ORIGIN = 'config.kubernetes.io/origin';
+const ROOT = 'source';
+
+export async function kustomizeUnit(entry: TreeFile, files: SourceFiles): Promise<Unit> {
+  const graph = await KustomizationGraph.from(entry, files);
+  const inputs = [...graph.inputs.keys()];
+  return {
+    inputs,
+    rendering: { tool: 'kustomize', entry: entry.path, inputs: inputs.map(({ path }) => path) },
+    render: (checkout) => render(entry.path, graph, files, checkout),
+  };
+}
+
+async function render(
+  entry: string,
+  graph: KustomizationGraph,
+  files: SourceFiles,
+  checkout: Checkout,
+): Promise<Document[]> {
+  // Read here first, so that a fault has a file and a line.
+  const provenance = await Provenance.of(graph, files);
+  await checkOut(graph, files, checkout);
+
+  const [program, command] = programFor(entry);
+  // Flux lets a kustomization read any file of its repository. Each one has been checked by now.
+  const restrictor = graph.reachesAside && !graph.hasPluginConfigs ? 'None' : 'RootOnly';
+  const args = [command, `--load-restrictor=LoadRestrictions${restrictor}`, `./${ROOT}/${parentOf(entry)}`];
+  const outcome = await checkout.run(program, args);
+  if (outcome.complaint !== undefined) {
+    throw new RenderError(`kustomize: ${causeInComplaint(withoutPreamble(outcome.complaint))}`, { file: entry });
+  }
+
+  const keepsOrigin = stringsAt(graph.kustomizations[0]?.value, 'buildMetadata').includes(ORIGIN_OPTION);
+  const output = await parseDocuments(outcome.output.toString(), `the output of ${entry}`);
+  return output.map(({ value }) =>
+    provenance.trace(keepsOrigin ? value : withoutOrigin(value), originOf(value, entry)),
+  );
+}
+
+/** kubectl has kustomize built in. */
+function programFor(entry: string): [program: string, command: string] {
+  if (findProgram('kustomize')) return ['kustomize', 'build'];
+  if (findProgram('kubectl')) return ['kubectl', 'kustomize'];
+  throw new InputError('needs kustomize or kubectl, and neither is on the PATH', { file: entry });
+}
+
+async function checkOut(graph: KustomizationGraph, files: SourceFiles, checkout: Checkout): Promise<void> {
+  for (const [file, role] of graph.inputs) {
+    if (role === 'kustomization') continue;
+    await checkout.write(`${ROOT}/${file.path}`, role === 'data' ? await files.bytes(file) : await files.text(file));
+  }
+  // Written from what was checked, so that no difference between two YAML parsers can hide a reference.
+  for (const [index, { file, value }] of graph.kustomizations.entries()) {
+    const buildMetadata = [...new Set([...stringsAt(value, 'buildMetadata'), ORIGIN_OPTION])];
+    await checkout.write(`${ROOT}/${file}`, stringifyJson(index === 0 ? { ...value, buildMetadata } : value));
+  }
+}
+
+/** Each level of bases adds its own "accumulating resources" in front of the cause. */
+function withoutPreamble(complaint: string): string {
+  return complaint
+    .replace(/^(error: ).*(?:recursed accumulation of path '[^']*': |accumulating resources: )/im, '$1')
+    .replaceAll(`'${ROOT}/`, "'");
+}
+
+/** The file that holds the object, or the kustomization that generates it. */
+function originOf(object: Json, entry: string): string {
+  const [origin] = readDocuments(stringAt(object, 'metadata', 'annotations', ORIGIN) ?? '', entry);
+  const path = stringAt(origin?.value, 'path') ?? stringAt(origin?.value, 'configuredIn');
+  return (path && resolveInside(parentOf(entry), path)) || entry;
+}
+
+function withoutOrigin(object: Json): Json {
+  if (!isObject(object)) return object;
+  const written = objectAt(object, 'metadata', 'annotations') ?? {};
+  const annotations = mapValues(written, (value, key) => (key === ORIGIN ? undefined : value));
+  const metadata = {
+    ...objectAt(object, 'metadata'),
+    annotations: Object.keys(annotations).length > 0 ? annotations : undefined,
+  };
+  return { ...object, metadata };
+}

@@ -1,0 +1,40 @@
+// The seal is a hash of the content that admission last saw. It exposes a write that never passed admission.
+// It leaves out what the server writes after mutation, and depends on no policy and on no CRD's schema, so that the
+// gate and a scan agree on it.
+import { withoutAllocated } from './allocated.js';
+import { SEAL_ANNOTATION } from './annotations.js';
+import { Catalog } from './catalog.js';
+import { HASH_PREFIX, hashOf } from './hash.js';
+import { type JsonObject, stringAt } from './json.js';
+import { type GroupKind, isSecret } from './key.js';
+import { REPLICAS_PATH } from './kinds.js';
+import type { Path } from './path.js';
+import { covers, type Pattern, patternOf } from './pattern.js';
+import { prune } from './prune.js';
+
+/** `unknown`: there is none, or it is of another version. */
+export type SealState = 'intact' | 'broken' | 'unknown';
+
+const BUILT_IN = new Catalog();
+
+/** Absent for a Secret, whose hash would let a reader test guesses at it. */
+export function sealOf(object: JsonObject, kind: GroupKind, catalog: Catalog): string | undefined {
+  if (isSecret(kind)) return undefined;
+  const form = withoutAllocated(BUILT_IN.formOf(object, kind), undefined, BUILT_IN.kind(kind));
+  return hashOf(prune(form, [replicasOf(kind, catalog)]));
+}
+
+export function sealStateOf(object: JsonObject | undefined, kind: GroupKind, catalog: Catalog): SealState {
+  const stored = stringAt(object, 'metadata', 'annotations', SEAL_ANNOTATION);
+  const actual = object && stored?.startsWith(HASH_PREFIX) ? sealOf(object, kind, catalog) : undefined;
+  if (actual === undefined) return 'unknown';
+  return actual === stored ? 'intact' : 'broken';
+}
+
+export function isReplicas(path: Path, kind: GroupKind, catalog: Catalog): boolean {
+  return covers(replicasOf(kind, catalog), path);
+}
+
+function replicasOf(kind: GroupKind, catalog: Catalog): Pattern {
+  return patternOf(catalog.kind(kind)?.replicasPath ?? REPLICAS_PATH);
+}
