@@ -3,6 +3,7 @@ import { DRIFT_ANNOTATION } from '../manifest/annotations.js';
 import { InputError } from '../manifest/input-error.js';
 import { type JsonObject, stringAt, stringsAt } from '../manifest/json.js';
 import { parseJsonObject } from '../manifest/json-text.js';
+import { type Pattern, parsePattern } from '../manifest/pattern.js';
 import { shorten } from '../manifest/text.js';
 
 export interface DriftRecord {
@@ -61,4 +62,14 @@ export function formatDriftRecord(record: DriftRecord): string {
     truncated: record.truncated || paths.length < all.length ? true : undefined,
   };
   return JSON.stringify(bounded);
+}
+
+/** Absent if one of them is damaged. */
+export function patternsOf({ paths }: DriftRecord): Pattern[] | undefined {
+  try {
+    return paths.map(parsePattern);
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
 }

@@ -13,6 +13,17 @@ export interface Origin {
   revision?: string;
 }
 
+/** How an object is made from a source's files, where it is not simply written down. */
+export interface Rendering {
+  tool: 'kustomize' | 'helm';
+  /** The kustomization.yaml or Chart.yaml. */
+  entry: string;
+  /** Every file that goes into it. */
+  inputs: readonly string[];
+  /** For a chart: where its values are, the strongest last. */
+  values?: readonly string[];
+}
+
 /** One object as Git holds it. */
 export interface Declared {
   key: ObjectKey;
@@ -20,6 +31,7 @@ export interface Declared {
   file: string;
   lines: Lines;
   origin: Origin;
+  rendering?: Rendering;
 }
 
 export interface Baseline {

@@ -1,6 +1,7 @@
 // The rows of the decision, in order, for one write to one object.
 import { DRIFT_ANNOTATION } from '../manifest/annotations.js';
 import { metadataValue } from '../manifest/owners.js';
+import { sealStateOf } from '../manifest/seal.js';
 import type { Mode } from '../policy/documents.js';
 import { type Policy, policyFor } from '../policy/policy.js';
 import { changesIn, judgeContent } from './content.js';
@@ -46,16 +47,18 @@ export function judge(write: Write, { user, dryRun }: AdmissionRequest, facts: F
   const versions = without(whole, policy.ignore);
   const changes = changesIn(versions);
   const byIdentity = freeHand(policy, user, ownership);
+  const synced = byIdentity === 'gitops' ? changes : [];
   const repaired =
     annotationOf(write.before, DRIFT_ANNOTATION) !== undefined &&
-    isRepaired(driftRecordOf(write.before), versions, byIdentity === 'gitops' ? changes : []);
+    isRepaired(driftRecordOf(write.before), versions, synced);
 
   const content = byIdentity
     ? { reason: byIdentity, offending: [] }
     : judgeContent({ write, versions, changes, policy, user, ownership });
   // A restore brings the gate's annotations back along with the rest of the object.
   const isRestore = write.action === 'create' && content.reason === 'delegated';
-  const tampering = byIdentity || isRestore ? [] : tamperingIn(write, policy, user, repaired);
+  const tampering =
+    byIdentity || isRestore ? [] : tamperingIn({ write, policy, user, catalog: facts.catalog, repaired });
   const allowedFor = tampering.length === 0 ? content.reason : undefined;
 
   return {
@@ -72,6 +75,7 @@ export function judge(write: Write, { user, dryRun }: AdmissionRequest, facts: F
     changeCount: tampering.length + changes.length,
     offendingCount: tampering.length + content.offending.length,
     repaired,
+    sealBroken: sealStateOf(write.before, write.key, facts.catalog) === 'broken',
   };
 }
 

@@ -1,11 +1,13 @@
 // The denial that a developer reads in kubectl: the owner, each field, and where in Git to make the change.
+
+import { formatPlace } from '../manifest/input-error.js';
 import { describeObject } from '../manifest/key.js';
 import type { Owner } from '../manifest/owners.js';
 import { formatAge, plural, printable, quote, shorten } from '../manifest/text.js';
-import { lineOf } from '../manifest/yaml/lines.js';
+import { placeOf } from '../manifest/yaml/lines.js';
 import { isAutomation } from '../policy/policy.js';
 import { deletesNamespace } from './decide.js';
-import type { Origin } from './facts.js';
+import type { Origin, Rendering } from './facts.js';
 import type { AdmissionRequest } from './request.js';
 import { showValues } from './values.js';
 import type { ReportedChange, Verdict } from './verdict.js';
@@ -45,6 +47,12 @@ export function describeOrigin({ location, ref, revision }: Origin): string {
   return version ? `${location} (${version})` : location;
 }
 
+/** What else decides a rendered value that stands at `place`. */
+export function describeRendering(rendering: Rendering | undefined, place: string): string {
+  if (rendering?.values?.length) return ` or its values (${rendering.values.join(', ')})`;
+  return rendering?.tool === 'kustomize' && !place.startsWith(rendering.entry) ? ` (through ${rendering.entry})` : '';
+}
+
 function ownerOf({ owner }: Verdict): string {
   return describeOwner(owner ?? { tool: 'git' });
 }
@@ -82,8 +90,8 @@ function transition(change: ReportedChange, { action, declared, through }: Verdi
 function whereToChange(verdict: Verdict): string {
   const { declared, claims } = verdict;
   if (declared) {
-    const line = verdict.changes[0]?.line ?? lineOf(declared.lines);
-    return `Edit ${declared.file}:${line} in ${describeOrigin(declared.origin)}.`;
+    const place = formatPlace(verdict.changes[0]?.place ?? placeOf(declared));
+    return `Edit ${place}${describeRendering(declared.rendering, place)} in ${describeOrigin(declared.origin)}.`;
   }
   if (claims) return `Or, to create it by hand, leave out ${claims.join(', ')}.`;
   return `Edit it in the repository that ${ownerOf(verdict)} syncs; driftgate has no manifest for it.`;

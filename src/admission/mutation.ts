@@ -1,9 +1,12 @@
 // Mutation keeps the gate's own annotations true: taken from the old object, never from what was submitted.
-import { DRIFT_ANNOTATION, GATE_ANNOTATIONS } from '../manifest/annotations.js';
+import { DRIFT_ANNOTATION, GATE_ANNOTATIONS, SEAL_ANNOTATION } from '../manifest/annotations.js';
 import { type JsonObject, objectAt } from '../manifest/json.js';
+import { sealOf } from '../manifest/seal.js';
 import { annotationOf, driftRecordOf, formatDriftRecord } from './drift-record.js';
+import type { Facts } from './facts.js';
 import type { AdmissionRequest } from './request.js';
 import type { Verdict } from './verdict.js';
+import { writeOf } from './write.js';
 
 export type PatchOperation = { op: 'add'; path: string; value: string | JsonObject } | { op: 'remove'; path: string };
 
@@ -19,12 +22,13 @@ export function withOldGateKeys(request: AdmissionRequest): AdmissionRequest {
   return { ...request, object: { ...request.object, metadata: { ...metadata, annotations } } };
 }
 
-export function patchFor(request: AdmissionRequest, verdict: Verdict, now: Date): PatchOperation[] {
+export function patchFor(request: AdmissionRequest, verdict: Verdict, facts: Facts): PatchOperation[] {
   const wanted = new Map(GATE_ANNOTATIONS.map((key) => [key, annotationOf(request.oldObject, key)]));
   // A dry run keeps the old keys, so that no tool's diff shows them.
   if (!request.dryRun) {
-    if (verdict.decision === 'annotate') wanted.set(DRIFT_ANNOTATION, driftStamp(request, verdict, now));
+    if (verdict.decision === 'annotate') wanted.set(DRIFT_ANNOTATION, driftStamp(request, verdict, facts.now));
     else if (verdict.repaired) wanted.set(DRIFT_ANNOTATION, undefined);
+    if (verdict.reason !== 'internal-error') wanted.set(SEAL_ANNOTATION, sealStamp(request, verdict, facts));
   }
 
   const operations = [...wanted]
@@ -39,6 +43,12 @@ export function patchFor(request: AdmissionRequest, verdict: Verdict, now: Date)
 function missingParents(object: JsonObject | undefined): PatchOperation[] {
   if (!objectAt(object, 'metadata')) return [{ op: 'add', path: '/metadata', value: { annotations: {} } }];
   return objectAt(object, 'metadata', 'annotations') ? [] : [{ op: 'add', path: '/metadata/annotations', value: {} }];
+}
+
+/** Only on an object that is owned in its own right. One that no longer is loses its seal, and with it the guard. */
+function sealStamp(request: AdmissionRequest, { owner, through, action }: Verdict, facts: Facts): string | undefined {
+  const { after } = writeOf(request, facts);
+  return after && owner && !through && action !== 'autoscale' ? sealOf(after, request.key, facts.catalog) : undefined;
 }
 
 function driftStamp(request: AdmissionRequest, verdict: Verdict, now: Date): string {

@@ -1,9 +1,10 @@
 // When a recorded manual change stops being outstanding.
 import { type Change, diff } from '../manifest/diff.js';
 import { formAt } from '../manifest/form.js';
-import { InputError } from '../manifest/input-error.js';
-import { overlaps, type Pattern, parsePattern } from '../manifest/pattern.js';
-import type { DriftRecord } from './drift-record.js';
+import type { Path } from '../manifest/path.js';
+import { overlaps, type Pattern } from '../manifest/pattern.js';
+import { isUnknown } from '../manifest/unknown.js';
+import { type DriftRecord, patternsOf } from './drift-record.js';
 import { metadataKeyAt } from './repair.js';
 import type { Versions } from './versions.js';
 
@@ -22,18 +23,14 @@ export function isRepaired(
   // With no manifest to compare with, the controller's own write shows what Git holds.
   if (!git) return synced.length > 0 && (recorded ?? []).every(touches(synced));
 
+  // The same goes for a value that Git holds encrypted.
+  const isSettled = (path: Path): boolean =>
+    (recorded ?? []).filter((pattern) => overlaps(pattern, path)).every(touches(synced));
   // A count that Git leaves to an autoscaler is never outstanding.
-  const drift = diff(git, after).filter(({ path, type }) => type !== 'added' || path.join('.') !== 'spec.replicas');
+  const drift = diff(git, after)
+    .filter(({ path, type }) => type !== 'added' || path.join('.') !== 'spec.replicas')
+    .filter(({ path }) => !isUnknown(formAt(git, path)) || !isSettled(path));
   if (recorded?.some(touches(drift))) return false;
   const isComplete = recorded !== undefined && !record?.truncated;
   return isComplete || drift.every(({ path }) => metadataKeyAt(path) && formAt(git, path) === undefined);
-}
-
-function patternsOf({ paths }: DriftRecord): Pattern[] | undefined {
-  try {
-    return paths.map(parsePattern);
-  } catch (error) {
-    if (error instanceof InputError) return undefined;
-    throw error;
-  }
 }

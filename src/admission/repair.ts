@@ -1,7 +1,7 @@
 // Row 6, change by change: does a change arrive at the value that Git holds?
 import { type Change, diff } from '../manifest/diff.js';
 import type { Fields } from '../manifest/form.js';
-import type { MetadataKey } from '../manifest/owners.js';
+import { includesKey, type MetadataKey } from '../manifest/owners.js';
 import { type Path, stepId } from '../manifest/path.js';
 
 interface Node {
@@ -19,7 +19,7 @@ export function repairTest(
   const root = treeOf(diff(git, after));
   return (change) => {
     // Tools add their markers after reading Git, so taking one off would look like a repair.
-    if (change.type === 'removed' && isMarker(change.path, markerKeys)) return false;
+    if (change.type === 'removed' && includesKey(markerKeys, metadataKeyAt(change.path))) return false;
     let node: Node | undefined = root;
     for (const [depth, step] of change.path.entries()) {
       const isMisplacedItem = node.reordered && change.type === 'added' && depth === change.path.length - 1;
@@ -36,11 +36,6 @@ export function metadataKeyAt(path: Path): MetadataKey | undefined {
   const [root, map, key] = path;
   const isEntry = root === 'metadata' && (map === 'labels' || map === 'annotations') && typeof key === 'string';
   return isEntry ? { in: map, key } : undefined;
-}
-
-function isMarker(path: Path, markerKeys: readonly MetadataKey[]): boolean {
-  const entry = metadataKeyAt(path);
-  return markerKeys.some((marker) => marker.in === entry?.in && marker.key === entry.key);
 }
 
 function treeOf(differences: readonly Change[]): Node {

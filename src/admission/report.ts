@@ -28,7 +28,7 @@ export function reportChanges(
       from: valueIn(versions.before),
       to: valueIn(versions.after),
       git: valueIn(versions.git),
-      line: declared && versions.git && locate(versions.git, declared.lines, change.path),
+      place: declared && versions.git && locate(versions.git, declared, change.path),
     });
   }
   return [...reported.values()];

@@ -1,3 +1,4 @@
+import type { Place } from '../manifest/input-error.js';
 import type { Json } from '../manifest/json.js';
 import type { ObjectKey } from '../manifest/key.js';
 import type { Owner } from '../manifest/owners.js';
@@ -24,8 +25,8 @@ export interface ReportedChange {
   from?: Json;
   to?: Json;
   git?: Json;
-  /** In the file of `Verdict.declared`. */
-  line?: number;
+  /** Where in Git to change it. */
+  place?: Place;
 }
 
 export interface Verdict {
@@ -49,6 +50,8 @@ export interface Verdict {
   offendingCount: number;
   /** Whether the drift that the old object's annotation records is gone after this write. */
   repaired?: boolean;
+  /** Whether the old object had changed since admission last saw it. */
+  sealBroken?: boolean;
   /** For a Namespace: how many owned objects stand in the way. */
   heldCount?: number;
 }

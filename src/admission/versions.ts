@@ -2,10 +2,11 @@
 import { withoutAllocated } from '../manifest/allocated.js';
 import type { Fields } from '../manifest/form.js';
 import { type JsonObject, valueAt } from '../manifest/json.js';
-import type { Pattern } from '../manifest/pattern.js';
+import { REPLICAS_PATH } from '../manifest/kinds.js';
+import { type Pattern, patternOf } from '../manifest/pattern.js';
 import { prune } from '../manifest/prune.js';
 import type { Declared, Facts } from './facts.js';
-import { REPLICAS_PATH, type Write } from './write.js';
+import type { Write } from './write.js';
 
 export interface Versions {
   before: Fields | undefined;
@@ -25,7 +26,7 @@ export function versionsOf(write: Write, declared: Declared | undefined, facts: 
     before: live(write.before),
     after: live(write.after),
     // Git has no count then, so scaling down to the default of one is no repair.
-    git: leftToAutoscaler ? prune(git, [REPLICAS]) : git,
+    git: leftToAutoscaler ? prune(git, [patternOf(REPLICAS_PATH)]) : git,
   };
 }
 
@@ -34,8 +35,6 @@ export function without(versions: Versions, patterns: readonly Pattern[]): Versi
   const [before, after, git] = [versions.before, versions.after, versions.git].map((f) => f && prune(f, patterns));
   return { before, after, git };
 }
-
-const REPLICAS: Pattern = REPLICAS_PATH.map((name) => ({ type: 'field', name: [name] }));
 
 function leavesReplicasOpen({ key, manifest }: Declared, facts: Facts): boolean {
   return valueAt(manifest, ...REPLICAS_PATH) == null && facts.baseline.isAutoscaled(key);

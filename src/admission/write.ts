@@ -4,6 +4,7 @@ import { scaleTargetOf } from '../manifest/autoscaler.js';
 import { diff } from '../manifest/diff.js';
 import { type Json, type JsonObject, objectAt, valueAt } from '../manifest/json.js';
 import type { ObjectKey } from '../manifest/key.js';
+import { REPLICAS_PATH } from '../manifest/kinds.js';
 import type { Facts } from './facts.js';
 import type { AdmissionRequest } from './request.js';
 
@@ -15,8 +16,6 @@ export interface Write {
   before: JsonObject | undefined;
   after: JsonObject | undefined;
 }
-
-export const REPLICAS_PATH: readonly string[] = ['spec', 'replicas'];
 
 /** The workload that must be looked up for this request, if any. */
 export function workloadOf({ key, subresource, object }: AdmissionRequest): ObjectKey | undefined {

@@ -7,23 +7,15 @@ import type { Fields } from '../manifest/form.js';
 import { hashOf } from '../manifest/hash.js';
 import type { Json } from '../manifest/json.js';
 import { stringifyJson } from '../manifest/json-text.js';
-import { isSecret, type ObjectKey, objectId } from '../manifest/key.js';
+import { isSecret, objectId, type ResourceName, resourceOf } from '../manifest/key.js';
 import type { Owner } from '../manifest/owners.js';
 import { shorten } from '../manifest/text.js';
-import { lineOf } from '../manifest/yaml/lines.js';
+import { placeOf } from '../manifest/yaml/lines.js';
 import type { Mode } from '../policy/documents.js';
 import type { User } from '../policy/subjects.js';
 
 export const AUDIT_VERSION = 1;
 export const MAX_AUDITED_VALUE = 1024;
-
-export interface AuditedResource {
-  group: string;
-  kind: string;
-  namespace?: string;
-  name: string;
-  subresource?: string;
-}
 
 export interface AdmissionEvent {
   type: 'admission';
@@ -38,13 +30,15 @@ export interface AdmissionEvent {
   operation: Operation;
   tool?: string;
   user: User;
-  resource: AuditedResource;
+  resource: ResourceName & { subresource?: string };
   /** The object that was judged, where it is not `resource`. */
-  target?: AuditedResource;
+  target?: ResourceName;
   owner?: Owner;
-  baseline?: { revision?: string; file: string; line: number; hash?: string };
-  changes: Omit<ReportedChange, 'line'>[];
+  baseline?: { revision?: string; file: string; line?: number; hash?: string };
+  changes: Omit<ReportedChange, 'place'>[];
   changesOmitted?: number;
+  /** The old object had changed since admission last saw it. */
+  seal?: 'broken';
   /** Lookups that failed, so that the decision rests on Git alone. */
   incomplete?: readonly string[];
 }
@@ -84,16 +78,13 @@ export function admissionEvent(request: AdmissionRequest, verdict: Verdict, cont
       git: bounded(git),
     })),
     changesOmitted: omitted > 0 ? omitted : undefined,
+    seal: verdict.sealBroken ? 'broken' : undefined,
     incomplete: context.incomplete.length > 0 ? context.incomplete : undefined,
   };
 }
 
-function resourceOf({ group, kind, namespace, name }: ObjectKey): AuditedResource {
-  return { group, kind, namespace: namespace || undefined, name };
-}
-
 function baselineOf({ key, manifest, origin, file, lines }: Declared, catalog: Catalog): AdmissionEvent['baseline'] {
-  const place = { revision: origin.revision, file, line: lineOf(lines) };
+  const place = { revision: origin.revision, ...placeOf({ file, lines }) };
   // The hash of a Secret would let a reader of the log test guesses at it.
   if (isSecret(key)) return place;
   const form = catalog.declaredFormOf(manifest);

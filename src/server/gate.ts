@@ -6,19 +6,22 @@ import { type AdmissionRequest, parseReview } from '../admission/request.js';
 import { type AdmissionResponse, mutationResponse, validationResponse } from '../admission/response.js';
 import { isViolation, type Verdict } from '../admission/verdict.js';
 import { type AdmissionEvent, admissionEvent } from '../audit/event.js';
+import { within } from '../baseline/within.js';
 import type { Api } from '../cluster/api.js';
 import type { Json } from '../manifest/json.js';
 import { type Gathered, gatherRelated, type Knowledge } from './related.js';
 
 /** Before a denial, a source not checked for this long is checked again: the commit may be seconds old. */
 export const FRESH_MS = 2000;
+/** A fetch or a render that has run this long is not waited for. */
+const PATIENCE_MS = 3000;
 /** Past the API server's deadline an entry that fails open admits the write, so half of it is kept in hand. */
 const WAITING_SHARE = 0.5;
 
 export interface GateParts {
   knowledge(): Knowledge;
   /** Never rejects. */
-  refresh(maxAgeMs: number): Promise<void>;
+  refresh(maxAgeMs: number, patienceMs: number): Promise<void>;
   /** The baseline's age in milliseconds, while Git cannot be read. */
   staleFor(): number | undefined;
   api: Api | undefined;
@@ -52,7 +55,7 @@ export class Gate {
     if (!canBeStamped(request)) return mutationResponse(request.uid, []);
     const wouldStamp = ({ decision }: Verdict): boolean => decision === 'annotate';
     const { verdict, facts } = await this.judge(withOldGateKeys(request), timeoutMs, wouldStamp);
-    return mutationResponse(request.uid, patchFor(request, verdict, facts.now));
+    return mutationResponse(request.uid, patchFor(request, verdict, facts));
   }
 
   private async judge(
@@ -66,7 +69,7 @@ export class Gate {
     const first = this.decideOn(request, gathered);
     if (!deservesSecondLook(first.verdict)) return first;
 
-    await within(giveUpAt - performance.now(), this.parts.refresh(FRESH_MS));
+    await within(giveUpAt - performance.now(), this.parts.refresh(FRESH_MS, PATIENCE_MS));
     return this.parts.knowledge().baseline === first.facts.baseline ? first : this.decideOn(request, gathered);
   }
 
@@ -79,13 +82,4 @@ export class Gate {
       return { ...gathered, facts, verdict: decideAfterError(request, facts) };
     }
   }
-}
-
-async function within(milliseconds: number, work: Promise<void>): Promise<void> {
-  let timer: NodeJS.Timeout | undefined;
-  const timeUp = new Promise((resolve) => {
-    timer = setTimeout(resolve, Math.max(milliseconds, 0));
-  });
-  await Promise.race([work, timeUp]);
-  clearTimeout(timer);
 }

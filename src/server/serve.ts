@@ -76,7 +76,7 @@ async function run(
   defer(() => audit.close());
   const gate = new Gate({
     knowledge: () => state.knowledge(),
-    refresh: (maxAgeMs) => state.tracker.refresh(maxAgeMs),
+    refresh: (maxAgeMs, patienceMs) => state.tracker.refresh(maxAgeMs, patienceMs),
     staleFor: () => state.tracker.staleFor,
     api,
     clusterName: options.clusterName,
