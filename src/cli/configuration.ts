@@ -1,23 +1,51 @@
 // From the source flags to a configuration.
-import { loadBaseline } from '../baseline/tracker.js';
+import { BaselineTracker } from '../baseline/tracker.js';
 import { Catalog } from '../manifest/catalog.js';
 import { InputError } from '../manifest/input-error.js';
 import { type PolicyFile, readPolicyFiles } from '../policy/files.js';
-import { type Configuration, loadConfiguration } from '../policy/load.js';
+import { type Configuration, loadConfiguration, type SourceConfig } from '../policy/load.js';
 import type { Knowledge } from '../server/related.js';
 import type { SourceFlags } from './flags.js';
+import { closingOnSignal } from './signals.js';
 
 export function configure(flags: SourceFlags, files: readonly PolicyFile[]): Configuration {
-  const { repo, ref, path, defaultNamespace, mode } = flags;
-  if (!repo && (ref || path || defaultNamespace))
-    throw new InputError('--ref, --path and --default-namespace need --repo');
-  const { policies, sources } = loadConfiguration(files, mode);
-  return { policies, sources: repo ? [{ name: '--repo', repo, ref, path, defaultNamespace }, ...sources] : sources };
+  const given = sourceIn(flags);
+  const { policies, sources } = loadConfiguration(files, flags.mode);
+  return { policies, sources: given ? [given, ...sources] : sources };
+}
+
+function sourceIn(flags: SourceFlags): SourceConfig | undefined {
+  const { repo, ref, path, defaultNamespace, releaseName, values, tokenFile, sshKeyFile, knownHostsFile } = flags;
+  const auth = { tokenFile, sshKeyFile, knownHostsFile };
+  if (repo) {
+    const helm = releaseName || values ? { releaseName, valueFiles: values } : undefined;
+    return { name: '--repo', repo, ref, path, defaultNamespace, helm, auth };
+  }
+  const [stray] =
+    Object.entries({ ref, path, defaultNamespace, releaseName, values, ...auth }).find(([, value]) => value) ?? [];
+  if (stray) throw new InputError(`--${stray.replace(/[A-Z]/g, '-$&').toLowerCase()} needs --repo`);
+  return undefined;
 }
 
 /** Reads the policies and the sources once. */
 export async function readKnowledge(flags: SourceFlags): Promise<Knowledge> {
   const { policies, sources } = configure(flags, await readPolicyFiles(flags.policy ?? []));
-  const baseline = await loadBaseline(sources);
+  const baseline = await withSources(sources, async ({ current, errors: [error] }) => {
+    if (error) throw error;
+    return current;
+  });
   return { policies, baseline, catalog: new Catalog(baseline.kinds) };
+}
+
+/** Loads each source once, and keeps it open for `work`. A source that fails is among the tracker's failures. */
+export async function withSources<T>(
+  sources: readonly SourceConfig[],
+  work: (tracker: BaselineTracker) => Promise<T>,
+): Promise<T> {
+  const tracker = await BaselineTracker.open(sources);
+  try {
+    return await closingOnSignal(tracker, () => tracker.refresh().then(() => work(tracker)));
+  } finally {
+    await tracker.close();
+  }
 }

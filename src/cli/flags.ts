@@ -8,6 +8,11 @@ export interface SourceFlags {
   ref?: string;
   path?: string[];
   defaultNamespace?: string;
+  releaseName?: string;
+  values?: string[];
+  tokenFile?: string;
+  sshKeyFile?: string;
+  knownHostsFile?: string;
   policy?: string[];
   mode?: Mode;
 }
@@ -18,6 +23,11 @@ export function addSourceFlags(command: Command): Command {
     .option('--ref <ref>', "branch, tag or commit (default: the repository's HEAD)", nonEmpty)
     .option('--path <path>', 'read only this directory or file of the repository; repeatable', collect)
     .option('--default-namespace <name>', 'for manifests that name no namespace (default: default)', namespaceName)
+    .option('--release-name <name>', "for a Helm chart (default: the chart's name)", releaseName)
+    .option('--values <file>', 'a value file in the repository, for a Helm chart; repeatable', collect)
+    .option('--token-file <file>', 'holds the token for an https:// repository', nonEmpty)
+    .option('--ssh-key-file <file>', 'the private key for an SSH repository', nonEmpty)
+    .option('--known-hosts-file <file>', "holds the SSH server's public key", nonEmpty)
     .option('--policy <file|dir>', 'DriftPolicy and GitSource documents; repeatable', collect);
 }
 
@@ -58,6 +68,11 @@ export function nonEmpty(value: string): string {
 
 export function namespaceName(value: string): string {
   if (!/^[a-z\d](?:[a-z\d-]{0,61}[a-z\d])?$/.test(value)) throw new InvalidArgumentError('Expected a namespace name.');
+  return value;
+}
+
+function releaseName(value: string): string {
+  if (!/^[a-z\d](?:[a-z\d.-]{0,51}[a-z\d])?$/.test(value)) throw new InvalidArgumentError('Expected a release name.');
   return value;
 }
 

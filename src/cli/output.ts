@@ -15,3 +15,7 @@ export function printJson(value: unknown): void {
 export function printNote(text: string): void {
   process.stderr.write(`driftgate: ${printable(text)}\n`);
 }
+
+export function wantsColour(): boolean {
+  return process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
+}

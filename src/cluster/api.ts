@@ -2,6 +2,9 @@
 import http from 'node:http';
 import https from 'node:https';
 import { buffer } from 'node:stream/consumers';
+import { setTimeout } from 'node:timers/promises';
+import { promisify } from 'node:util';
+import { gunzip } from 'node:zlib';
 import type { KubeConfig } from '@kubernetes/client-node';
 import { causeOf, InputError } from '../manifest/input-error.js';
 import { type JsonObject, stringAt } from '../manifest/json.js';
@@ -9,6 +12,15 @@ import { parseJsonObject, stringifyJson } from '../manifest/json-text.js';
 import { type ClusterOptions, loadKubeConfig } from './kubeconfig.js';
 
 const REQUEST_TIMEOUT_MS = 20_000;
+const BUSY_ATTEMPTS = 5;
+const BUSY_WAIT_MS = 500;
+
+const unzip = promisify(gunzip);
+
+interface Answer {
+  status: number;
+  text: string;
+}
 
 export class ApiError extends InputError {
   /** `status` is absent if the server never answered. */
@@ -18,6 +30,11 @@ export class ApiError extends InputError {
   ) {
     super(problem);
   }
+}
+
+/** Did the server refuse this one request? Anything else means that no request will do better. */
+export function isRefusal(error: unknown): error is ApiError {
+  return error instanceof ApiError && error.status !== undefined && error.status !== 401;
 }
 
 export interface CallOptions {
@@ -34,6 +51,11 @@ export class Api {
     readonly server: string,
   ) {}
 
+  /** That of the kubeconfig's context. */
+  get namespace(): string {
+    return this.config.getContextObject(this.config.currentContext)?.namespace || 'default';
+  }
+
   /** Absent if no cluster is configured. */
   static async connect(options: ClusterOptions): Promise<Api | undefined> {
     const config = await loadKubeConfig(options);
@@ -42,6 +64,12 @@ export class Api {
     // The library refuses plain HTTP, as `kubectl proxy` serves it, without this.
     if (cluster.server.startsWith('http:')) Object.assign(cluster, { skipTLSVerify: true });
     return new Api(config, cluster.server.replace(/\/$/, ''));
+  }
+
+  static async require(options: ClusterOptions): Promise<Api> {
+    const api = await Api.connect(options);
+    if (!api) throw new InputError('no cluster is configured: pass --kubeconfig or set KUBECONFIG');
+    return api;
   }
 
   /** Absent on 404. */
@@ -55,11 +83,15 @@ export class Api {
   }
 
   async call(method: string, path: string, options: CallOptions = {}): Promise<JsonObject> {
-    const { status, text } = await this.exchange(method, path, options).catch((error: unknown) => {
+    const { status, text } = await this.patiently(method, path, options).catch((error: unknown) => {
       const cause = error instanceof Error && error.name === 'AbortError' ? 'no answer in time' : causeOf(error);
       throw new ApiError(`cannot reach the cluster at ${this.server}: ${cause}`);
     });
-    if (status >= 200 && status < 300) return parseJsonObject(text);
+    if (status >= 200 && status < 300) {
+      if (!text.trimStart().startsWith('{'))
+        throw new ApiError(`${this.server} does not answer as a Kubernetes API server`);
+      return parseJsonObject(text);
+    }
     const message = text.startsWith('{') ? stringAt(parseJsonObject(text), 'message') : undefined;
     throw new ApiError(`the cluster answered ${status}: ${message ?? http.STATUS_CODES[status]}`, status);
   }
@@ -68,11 +100,21 @@ export class Api {
     this.agent.destroy();
   }
 
-  private async exchange(method: string, path: string, call: CallOptions): Promise<{ status: number; text: string }> {
+  /** A busy server answers 429, and has then done nothing. */
+  private async patiently(method: string, path: string, call: CallOptions): Promise<Answer> {
+    for (let attempt = 1; ; attempt++) {
+      const answer = await this.exchange(method, path, call);
+      if (answer.status !== 429 || attempt === BUSY_ATTEMPTS) return answer;
+      await setTimeout(BUSY_WAIT_MS * attempt, undefined, { signal: call.signal });
+    }
+  }
+
+  private async exchange(method: string, path: string, call: CallOptions): Promise<Answer> {
     const options: https.RequestOptions = {
       method,
       headers: {
         accept: call.accept ?? 'application/json',
+        'accept-encoding': 'gzip',
         'content-type': 'application/json',
         'user-agent': 'driftgate',
       },
@@ -84,7 +126,9 @@ export class Api {
 
     return new Promise((resolve, reject) => {
       const request = (isTls ? https : http).request(this.server + path, options, (response) => {
-        buffer(response).then((body) => resolve({ status: response.statusCode ?? 0, text: body.toString() }), reject);
+        buffer(response)
+          .then((body) => (response.headers['content-encoding'] === 'gzip' ? unzip(body) : body))
+          .then((body) => resolve({ status: response.statusCode ?? 0, text: body.toString() }), reject);
       });
       request.on('error', (error: NodeJS.ErrnoException) => {
         // The server may close an idle connection just as it is reused.

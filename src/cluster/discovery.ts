@@ -1,33 +1,71 @@
-// Asks the cluster about kinds that have no built-in table.
+// Asks the cluster which kinds it serves, and how.
 import { kindFromCrd } from '../manifest/catalog.js';
-import { objectsAt, stringAt } from '../manifest/json.js';
-import type { GroupKind } from '../manifest/key.js';
-import type { KindInfo } from '../manifest/kinds.js';
+import { InputError } from '../manifest/input-error.js';
+import { type JsonObject, objectsAt, stringAt, stringsAt } from '../manifest/json.js';
+import { type GroupKind, kindId } from '../manifest/key.js';
+import { type KindInfo, KNOWN_KINDS } from '../manifest/kinds.js';
 import { customResource } from '../manifest/shapes/custom.js';
-import { type Api, ApiError } from './api.js';
+import { quote } from '../manifest/text.js';
+import { type Api, ApiError, isRefusal } from './api.js';
 import { groupPath } from './objects.js';
 
-/** Absent if the cluster does not serve the kind. */
-export async function discoverKind(api: Api, { group, kind }: GroupKind): Promise<KindInfo | undefined> {
-  for (const version of await versionsOf(api, group)) {
+const KNOWN_IDS = new Set(KNOWN_KINDS.map(kindId));
+
+/** In `version`, or else in the one that the cluster prefers. Absent if the cluster does not serve it. */
+export async function discoverKind(api: Api, { group, kind }: GroupKind, only?: string): Promise<KindInfo | undefined> {
+  for (const version of only === undefined ? await versionsOf(api, group) : [only]) {
     const resources = objectsAt(await api.get(groupPath(group, version)), 'resources');
-    const names = resources.map((resource) => stringAt(resource, 'name') ?? '');
-    const index = resources.findIndex((resource, at) => resource.kind === kind && !names[at]?.includes('/'));
-    const plural = names[index];
-    if (!plural) continue;
-    return (
-      (await fromCrd(api, `${plural}.${group}`)) ?? {
-        group,
-        kind,
-        version,
-        plural,
-        namespaced: resources[index]?.namespaced === true,
-        subresources: ['status', 'scale'].filter((subresource) => names.includes(`${plural}/${subresource}`)),
-        shape: customResource(),
-      }
-    );
+    const names = resources.map(nameOf);
+    const resource = resources.find((each) => each.kind === kind && !nameOf(each).includes('/'));
+    if (!resource) continue;
+    const plural = nameOf(resource);
+    const described = KNOWN_IDS.has(kindId({ group, kind })) ? undefined : await fromCrd(api, `${plural}.${group}`);
+    if (described) return { ...described, version };
+    const subresources = ['status', 'scale'].filter((subresource) => names.includes(`${plural}/${subresource}`));
+    return {
+      group,
+      kind,
+      version,
+      plural,
+      namespaced: resource.namespaced === true,
+      subresources,
+      shape: customResource(),
+    };
   }
   return undefined;
+}
+
+/** Every kind that `text` names as kubectl takes it: `deploy`, `Deployment` or `deployments.apps`. The likeliest is first. */
+export async function resolveKind(api: Api, text: string): Promise<[GroupKind, ...GroupKind[]]> {
+  const [word = '', ...suffix] = text.toLowerCase().split('.');
+  const groups = [{ name: '', versions: [{ version: 'v1' }] }, ...objectsAt(await api.get('/apis'), 'groups')];
+  const searches = groups.flatMap((entry) =>
+    objectsAt(entry, 'versions').map(async (each) => {
+      const [group, version] = [nameOf(entry), stringAt(each, 'version') ?? ''];
+      const qualifier = suffix.join('.');
+      if (qualifier && !`${group}.`.startsWith(`${qualifier}.`) && qualifier !== `${version}.${group}`) return [];
+      // An aggregated API that is down must not hide the others.
+      const served = await api.get(groupPath(group, version)).catch((error: unknown) => {
+        if (!isRefusal(error)) throw error;
+        return undefined;
+      });
+      return objectsAt(served, 'resources')
+        .filter((resource) => !nameOf(resource).includes('/') && spellingsOf(resource).includes(word))
+        .map((resource) => ({ group, kind: stringAt(resource, 'kind') ?? '' }));
+    }),
+  );
+  const [first, ...others] = (await Promise.all(searches)).flat();
+  if (!first) throw new InputError(`the cluster has no kind ${quote(text)}`);
+  return [first, ...others];
+}
+
+function nameOf(entry: JsonObject): string {
+  return stringAt(entry, 'name') ?? '';
+}
+
+function spellingsOf(resource: JsonObject): string[] {
+  const names = ['name', 'singularName', 'kind'].map((field) => stringAt(resource, field)?.toLowerCase() ?? '');
+  return [...names, ...stringsAt(resource, 'shortNames')].filter(Boolean);
 }
 
 /** The server lists the preferred version first. */

@@ -1,15 +1,18 @@
 // Reads objects by kind.
-import { type JsonObject, objectsAt, stringAt } from '../manifest/json.js';
-import type { ObjectKey } from '../manifest/key.js';
+import { type JsonObject, listAt, objectsAt, stringAt } from '../manifest/json.js';
+import { apiVersionOf, type ObjectKey } from '../manifest/key.js';
 import type { KindInfo } from '../manifest/kinds.js';
 import type { Api, CallOptions } from './api.js';
 
 export const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 
+const TABLE = 'application/json;as=Table;g=meta.k8s.io;v=v1';
 const PAGE_SIZE = 500;
 
 export function groupPath(group: string, version: string): string {
-  return group ? `/apis/${group}/${version}` : `/api/${version}`;
+  // Both come from manifests, and must not lead to another route.
+  const [safeGroup, safeVersion] = [group, version].map((part) => encodeURIComponent(part).replace(/^\./, '_'));
+  return group ? `/apis/${safeGroup}/${safeVersion}` : `/api/${safeVersion}`;
 }
 
 function collectionPath({ group, version, plural, namespaced }: KindInfo, namespace: string): string {
@@ -35,11 +38,28 @@ export async function* listObjects(
   namespace: string,
   options?: CallOptions,
 ): AsyncGenerator<JsonObject> {
+  // Items of a list carry no type of their own.
+  const type = { apiVersion: apiVersionOf(kind), kind: kind.kind };
+  for await (const page of pages(api, `${collectionPath(kind, namespace)}?`, options)) {
+    for (const item of objectsAt(page, 'items')) yield Object.assign(item, type);
+  }
+}
+
+/** As a table with no objects in it, so that not even a Secret's annotations leave the cluster. */
+export async function listNames(api: Api, kind: KindInfo, namespace: string): Promise<Set<string>> {
+  const names = new Set<string>();
+  for await (const page of pages(api, `${collectionPath(kind, namespace)}?includeObject=None&`, { accept: TABLE })) {
+    // The table marks a default StorageClass with " (default)".
+    for (const row of objectsAt(page, 'rows')) names.add(String(listAt(row, 'cells')[0]).replace(/ .*/, ''));
+  }
+  return names;
+}
+
+async function* pages(api: Api, path: string, options?: CallOptions): AsyncGenerator<JsonObject | undefined> {
   let next = '';
   do {
-    const query = `?limit=${PAGE_SIZE}${next && `&continue=${encodeURIComponent(next)}`}`;
-    const page = await api.get(collectionPath(kind, namespace) + query, options);
-    yield* objectsAt(page, 'items');
+    const page = await api.get(`${path}limit=${PAGE_SIZE}${next && `&continue=${encodeURIComponent(next)}`}`, options);
+    yield page;
     next = stringAt(page, 'metadata', 'continue') ?? '';
   } while (next);
 }

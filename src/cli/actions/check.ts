@@ -19,6 +19,8 @@ interface SourceReport {
   protected: number;
   /** Kinds in the source that no policy protects. */
   unprotectedKinds: string[];
+  /** The kustomizations and charts. */
+  rendered: string[];
   skipped: readonly Skipped[];
 }
 
@@ -37,7 +39,7 @@ export async function check(flags: CheckFlags): Promise<void> {
   ]);
 }
 
-function reportOn({ config, origin, skipped }: Snapshot, { baseline, policies }: Knowledge): SourceReport {
+function reportOn({ config, origin, manifests, skipped }: Snapshot, { baseline, policies }: Knowledge): SourceReport {
   const keys = baseline.all().flatMap((declared) => (declared.origin === origin ? declared.key : []));
   const unprotected = keys.filter((key) => !policyFor(policies, key));
   return {
@@ -46,6 +48,7 @@ function reportOn({ config, origin, skipped }: Snapshot, { baseline, policies }:
     objects: keys.length,
     protected: keys.length - unprotected.length,
     unprotectedKinds: [...new Set(unprotected.map(kindId))].sort(),
+    rendered: [...new Set(manifests.flatMap(({ rendering }) => rendering?.entry ?? []))],
     skipped,
   };
 }
@@ -55,6 +58,7 @@ function sourceLines(source: SourceReport): string[] {
   return [
     `Source ${describeOrigin(source)}: ${plural(objects, 'object')}, ${source.protected} protected`,
     ...(unprotectedKinds.length > 0 ? [`  no policy names: ${unprotectedKinds.join(', ')}`] : []),
+    ...source.rendered.map((entry) => `  rendered ${entry}`),
     ...skipped.map((each) => `  skipped ${formatPlace(each)}: ${each.reason}`),
   ];
 }

@@ -1,4 +1,3 @@
-import { stringify } from 'yaml';
 import { loadBaseline } from '../../baseline/tracker.js';
 import { Api } from '../../cluster/api.js';
 import { ensureCertificates } from '../../install/certificate-dir.js';
@@ -8,6 +7,7 @@ import { hostOf, registrationFor } from '../../install/registration.js';
 import { Catalog } from '../../manifest/catalog.js';
 import { kindId } from '../../manifest/key.js';
 import { guessKind } from '../../manifest/kinds.js';
+import { writeYaml } from '../../manifest/yaml/write.js';
 import { readPolicyFiles } from '../../policy/files.js';
 import type { Configuration } from '../../policy/load.js';
 import { configure } from '../configuration.js';
@@ -32,9 +32,7 @@ export async function printWebhooks(flags: WebhooksFlags): Promise<void> {
   if (flags.output === 'json') {
     printJson({ apiVersion: 'v1', kind: 'List', items });
   } else {
-    // YAML 1.1, so that a namespace called "no" is quoted for kubectl.
-    const options = { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false } as const;
-    process.stdout.write(items.map((item) => stringify(item, options)).join('---\n'));
+    process.stdout.write(items.map(writeYaml).join('---\n'));
   }
 }
 

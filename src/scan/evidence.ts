@@ -1,0 +1,90 @@
+// What a live object says of its own history: its field managers, its last applied manifest, and the gate's stamps.
+import { type DriftRecord, driftRecordOf, patternsOf } from '../admission/drift-record.js';
+import type { Declared } from '../admission/facts.js';
+import { withoutAllocated } from '../manifest/allocated.js';
+import type { Catalog } from '../manifest/catalog.js';
+import { type Change, diff } from '../manifest/diff.js';
+import { type Fields, formAt } from '../manifest/form.js';
+import { type JsonObject, valueAlong } from '../manifest/json.js';
+import { lastAppliedOf } from '../manifest/last-applied.js';
+import { writtenPath } from '../manifest/locate.js';
+import { type FieldWriter, ownersOf, writersOf } from '../manifest/managed-fields.js';
+import type { Path } from '../manifest/path.js';
+import { overlaps } from '../manifest/pattern.js';
+import { isReplicas, type SealState, sealStateOf } from '../manifest/seal.js';
+import { isSyncing, latestOf, rolesOf, type WriterRole } from './writers.js';
+
+export class Evidence {
+  readonly git: Fields;
+  readonly live: Fields;
+  /** All but those that write status. */
+  readonly writers: readonly FieldWriter[];
+  readonly roleOf: (writer: FieldWriter) => WriterRole;
+  private seal: SealState | undefined;
+  private applied: { form: Fields | undefined } | undefined;
+
+  constructor(
+    readonly declared: Declared,
+    readonly object: JsonObject,
+    readonly catalog: Catalog,
+  ) {
+    this.git = catalog.declaredFormOf(declared.manifest);
+    this.live = withoutAllocated(catalog.formOf(object), this.git, catalog.kind(declared.key));
+    this.writers = writersOf(object).filter(({ subresource }) => subresource !== 'status');
+    this.roleOf = rolesOf(this.writers, declared.rendering?.tool === 'helm');
+  }
+
+  /** Whatever last applied Git to this object. */
+  get syncer(): FieldWriter | undefined {
+    return latestOf(this.writers.filter((writer) => isSyncing(this.roleOf(writer))));
+  }
+
+  /** Field ownership is recorded in the version that was written, and says nothing of paths in another. */
+  get hasCompleteOwnership(): boolean {
+    return this.writers.length > 0 && this.writers.every(({ apiVersion }) => apiVersion === this.object.apiVersion);
+  }
+
+  /** Of two that hold the same value, the one that applies Git: the other changed nothing. */
+  ownerOf({ path, type }: Change): FieldWriter | undefined {
+    if (type === 'removed' || type === 'reordered') return undefined;
+    const written = writtenPath(this.live, path);
+    if (valueAlong(this.object, written) === undefined && this.hasCompleteOwnership) return undefined;
+    const owners = ownersOf(writersOf(this.object), this.object, written);
+    return owners.find((owner) => owner.isApply && isSyncing(this.roleOf(owner))) ?? latestOf(owners);
+  }
+
+  /** The drift annotation, if it names this path. */
+  recordOf(path: Path): DriftRecord | undefined {
+    const record = driftRecordOf(this.object);
+    return record && patternsOf(record)?.some((pattern) => overlaps(pattern, path)) ? record : undefined;
+  }
+
+  isSealBrokenAt(path: Path): boolean {
+    const { key } = this.declared;
+    // A custom resource is sealed in the version that was written.
+    const isComparable = this.hasCompleteOwnership || (this.catalog.kind(key)?.versions?.size ?? 1) === 1;
+    this.seal ??= isComparable ? sealStateOf(this.object, key, this.catalog) : 'unknown';
+    return this.seal === 'broken' && !isReplicas(path, key, this.catalog);
+  }
+
+  /** A default does not count as written. */
+  isWrittenInGit({ path, type }: Change): boolean {
+    if (type !== 'altered') return type !== 'added';
+    const written = writtenPath(this.git, path);
+    const aliases = written[0] === 'data' ? [written, ['stringData', ...written.slice(1)]] : [written];
+    return aliases.some((alias) => valueAlong(this.declared.manifest, alias) != null);
+  }
+
+  /** Did the last client-side apply ask for what is live at this path? Absent if there was none. */
+  wasApplied({ path, type }: Change): boolean | undefined {
+    if (!this.applied) {
+      const manifest = lastAppliedOf(this.object);
+      this.applied = { form: manifest && this.catalog.formOf(manifest, this.declared.key) };
+    }
+    if (!this.applied.form) return undefined;
+    const [asked, live] = [this.applied.form, this.live].map((form) => formAt(form, path));
+    // An item that was applied may have been changed or added to since.
+    if (type === 'added' && typeof live === 'object') return asked !== undefined;
+    return !diff(asked, live).some((change) => type !== 'reordered' || change.type === 'reordered');
+  }
+}

@@ -1,0 +1,56 @@
+// The words of a report, shared by its text and Markdown forms.
+import { describeOrigin, describeOwner } from '../../admission/message.js';
+import { formatPlace } from '../../manifest/input-error.js';
+import { describeObject } from '../../manifest/key.js';
+import { plural } from '../../manifest/text.js';
+import type { Attribution, Cause, Finding, Report, Tolerated, Warning } from '../report.js';
+
+const CAUSE_WORDS: Record<Cause, string> = {
+  manual: 'by hand',
+  'other-tool': 'by another tool',
+  'bypassed-admission': 'by a write that bypassed admission',
+  'pending-sync': 'Git is ahead',
+  unknown: 'cause unknown',
+};
+
+export function describeCause({ cause, user, manager, time }: Attribution): string {
+  const details = cause === 'pending-sync' ? [] : [user, manager, time].filter(Boolean);
+  return CAUSE_WORDS[cause] + (details.length > 0 ? ` (${details.join(', ')})` : '');
+}
+
+export function describeStatus(finding: Finding): string {
+  const { status, owner, source } = finding;
+  const cause = describeCause(finding);
+  if (status === 'missing') return `missing from the cluster, ${cause}${source ? `; ${formatPlace(source)}` : ''}`;
+  if (status === 'extra') return `not in Git, but marked by ${describeOwner(owner ?? { tool: 'gitops' })}; ${cause}`;
+  return `drifted, ${cause}`;
+}
+
+export function describeWarning({ resource, message }: Warning): string {
+  return resource ? `${describeObject(resource)}: ${message}` : message;
+}
+
+export function describeTolerated({ resource, path, reason, manager }: Tolerated): string {
+  return `${describeObject(resource)}: ${path} (${reason === 'injected' ? 'injected' : `delegated to ${manager}`})`;
+}
+
+export function describeSummary({ summary }: Report): string {
+  const { objects, inSync, drifted, missing, extra, unchecked, skippedSecrets, warnings, errors } = summary;
+  const counts: [number, string][] = [
+    [drifted, 'drifted'],
+    [missing, 'missing'],
+    [unchecked, 'not checked'],
+    [skippedSecrets, 'left out (Secrets that no policy names)'],
+  ];
+  const states = [`${inSync} in sync`, ...counts.flatMap(([count, words]) => (count > 0 ? `${count} ${words}` : []))];
+  return [
+    objects > 0 ? `${plural(objects, 'object')} in Git: ${states.join(', ')}.` : 'No object in Git matches.',
+    ...(extra > 0 ? [`${extra} extra in the cluster.`] : []),
+    ...(warnings > 0 ? [`${plural(warnings, 'warning')}.`] : []),
+    ...(errors > 0 ? [`The scan is incomplete: ${plural(errors, 'error')}.`] : []),
+  ].join(' ');
+}
+
+export function describeSources({ sources }: Report): string {
+  return sources.map(describeOrigin).join(', ');
+}

@@ -1,0 +1,36 @@
+// Which objects a scan is about.
+import { type JsonObject, objectAt } from '../manifest/json.js';
+import { type GroupKind, isNamespace, kindId, type ObjectKey } from '../manifest/key.js';
+import type { Selector } from '../manifest/selector.js';
+
+export interface Target {
+  /** Any of these. */
+  kinds: readonly GroupKind[];
+  /** Absent: every object of the kind. */
+  name?: string;
+}
+
+export interface Scope {
+  namespace?: string;
+  selector?: Selector;
+  /** Empty: everything. */
+  targets: readonly Target[];
+  /** Whether to look for marked objects that Git lacks. */
+  extra: boolean;
+}
+
+export function isTarget({ kinds, name }: Target, key: ObjectKey): boolean {
+  return kinds.some((kind) => kindId(kind) === kindId(key)) && (name === undefined || name === key.name);
+}
+
+/** An object that is asked for by name is selected though it has no namespace, as in kubectl. */
+export function selectsKey({ namespace, targets }: Scope, key: ObjectKey): boolean {
+  if (targets.length > 0 && !targets.some((target) => isTarget(target, key))) return false;
+  if (!namespace || (targets.length > 0 && !key.namespace)) return true;
+  return namespace === (isNamespace(key) ? key.name : key.namespace);
+}
+
+/** Git's labels or the live ones will do, since the label itself may be what drifted. */
+export function selectsLabels({ selector }: Scope, ...versions: (JsonObject | undefined)[]): boolean {
+  return !selector || versions.some((object) => object && selector(objectAt(object, 'metadata', 'labels')));
+}

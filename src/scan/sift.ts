@@ -1,0 +1,70 @@
+// Which of an object's differences from Git are drift.
+import { metadataKeyAt } from '../admission/repair.js';
+import { type Change, diff } from '../manifest/diff.js';
+import { formAt } from '../manifest/form.js';
+import { matchesAnyGlob } from '../manifest/glob.js';
+import type { FieldWriter } from '../manifest/managed-fields.js';
+import { includesKey, isToolKey, MARKER_KEYS, markingsOf } from '../manifest/owners.js';
+import { covers } from '../manifest/pattern.js';
+import { prune } from '../manifest/prune.js';
+import { isUnknown } from '../manifest/unknown.js';
+import type { Policy } from '../policy/policy.js';
+import type { Evidence } from './evidence.js';
+import type { Tolerated } from './report.js';
+import { isSyncing } from './writers.js';
+
+export interface Sifted {
+  drift: Change[];
+  tolerated: { change: Change; reason: Tolerated['reason'] }[];
+}
+
+export function sift(evidence: Evidence, policy: Policy): Sifted {
+  const sifted: Sifted = { drift: [], tolerated: [] };
+  for (const change of diff(prune(evidence.git, policy.ignore), prune(evidence.live, policy.ignore))) {
+    const fate = fateOf(change, evidence, policy);
+    if (fate === 'drift') sifted.drift.push(change);
+    else if (fate !== 'ignored') sifted.tolerated.push({ change, reason: fate });
+  }
+  return sifted;
+}
+
+function fateOf(change: Change, evidence: Evidence, policy: Policy): Tolerated['reason'] | 'drift' | 'ignored' {
+  const { path, type } = change;
+  // The gate knew who was asking, which no field manager's name can overrule.
+  if (evidence.recordOf(path)) return 'drift';
+  if (type === 'altered' && isUnknown(formAt(evidence.git, path))) return 'ignored';
+
+  const owner = evidence.ownerOf(change);
+  if (isFreeMetadata(change, owner, evidence, policy)) return 'ignored';
+  const isDelegated = policy.delegations.some(
+    ({ managers, paths }) =>
+      owner && matchesAnyGlob(managers, owner.manager) && paths.some((each) => covers(each, path)),
+  );
+  if (isDelegated) return 'delegated';
+  return isInjected(change, owner, evidence) && !evidence.isSealBrokenAt(path) ? 'injected' : 'drift';
+}
+
+/** The markers of GitOps tools, and the labels and annotations that controllers add. */
+function isFreeMetadata(
+  { path, type }: Change,
+  owner: FieldWriter | undefined,
+  evidence: Evidence,
+  policy: Policy,
+): boolean {
+  const entry = metadataKeyAt(path);
+  if (!entry || type === 'removed') return false;
+  const role = owner && evidence.roleOf(owner);
+  const markers = markingsOf(evidence.object, evidence.declared.key, policy.managedBy).flatMap(({ keys }) => keys);
+  if (type === 'added' && includesKey(markers, entry)) return true;
+  // Argo CD and Helm overwrite a label of theirs that a chart sets too.
+  if (includesKey(MARKER_KEYS, entry) && (role === 'gitops' || owner?.manager === 'helm')) return true;
+  if (type !== 'added') return false;
+  return role === 'gitops' || (role === 'tool' && owner?.manager !== 'helm' && !isToolKey(entry.key));
+}
+
+/** Nobody asked for it: it has no manager, or it is a default that went to the manager who applied the object. */
+function isInjected(change: Change, owner: FieldWriter | undefined, evidence: Evidence): boolean {
+  const hasDuplicate = change.path.some((step) => typeof step === 'object' && step.duplicate);
+  if (evidence.isWrittenInGit(change) || !evidence.hasCompleteOwnership || hasDuplicate) return false;
+  return !owner || (isSyncing(evidence.roleOf(owner)) && !owner.isApply && evidence.wasApplied(change) === false);
+}

@@ -1,0 +1,55 @@
+// Live objects beside those that Git holds. Each list is read at most once, and only if something asks for it.
+import pLimit from 'p-limit';
+import type { Api } from '../cluster/api.js';
+import { listNames, listObjects } from '../cluster/objects.js';
+import { Catalog } from '../manifest/catalog.js';
+import type { JsonObject } from '../manifest/json.js';
+import { parseKindId } from '../manifest/key.js';
+import type { KindInfo } from '../manifest/kinds.js';
+import { refusalOf } from './batches.js';
+import type { ScanError } from './report.js';
+
+export const PARALLEL_REQUESTS = 8;
+
+const BUILT_IN = new Catalog();
+
+/** Each answer is absent if the cluster refused. Kinds are built-in ones, by id. */
+export class Surroundings {
+  readonly refusals = new Map<string, ScanError>();
+  private readonly lists = new Map<string, Promise<JsonObject[] | undefined>>();
+  private readonly nameSets = new Map<string, Promise<Set<string> | undefined>>();
+  private readonly limit = pLimit(PARALLEL_REQUESTS);
+
+  constructor(private readonly api: Api) {}
+
+  objects(kind: string, namespace: string): Promise<JsonObject[] | undefined> {
+    return this.once(this.lists, kind, namespace, async (info) => {
+      const objects: JsonObject[] = [];
+      for await (const object of listObjects(this.api, info, namespace)) objects.push(object);
+      return objects;
+    });
+  }
+
+  names(kind: string, namespace: string): Promise<Set<string> | undefined> {
+    return this.once(this.nameSets, kind, namespace, (info) => listNames(this.api, info, namespace));
+  }
+
+  private once<T>(
+    cache: Map<string, Promise<T | undefined>>,
+    kind: string,
+    namespace: string,
+    read: (info: KindInfo) => Promise<T>,
+  ): Promise<T | undefined> {
+    const id = `${kind} ${namespace}`;
+    const info = BUILT_IN.kind(parseKindId(kind));
+    if (!info) throw new Error(`${kind} is not built in`);
+    const answer =
+      cache.get(id) ??
+      this.limit(read, info).catch((error: unknown) => {
+        this.refusals.set(id, refusalOf(info, error, namespace));
+        return undefined;
+      });
+    cache.set(id, answer);
+    return answer;
+  }
+}
