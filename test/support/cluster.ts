@@ -1,4 +1,6 @@
-import { join } from 'node:path';
+import { execFileSync } from 'node:child_process';
+import { readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, inject } from 'vitest';
 import { Api } from '../../src/cluster/api.js';
 import { groupPath } from '../../src/cluster/objects.js';
@@ -7,6 +9,7 @@ import { GateProcess } from '../../src/demo/gate-process.js';
 import { parseJson, stringifyJson } from '../../src/manifest/json-text.js';
 import { keyOf, splitApiVersion } from '../../src/manifest/key.js';
 import { guessKind } from '../../src/manifest/kinds.js';
+import { driftgate } from './cli.js';
 import { eventually } from './eventually.js';
 import { hasSharedData, ROOT, SHARED_DATA, tempDir } from './files.js';
 import { catalog } from './forms.js';
@@ -88,6 +91,42 @@ class TestCluster {
     return this.api.call('POST', collectionOf(object) + query, { body: object });
   }
 
+  driftgate(args, { env, ...options } = {}) {
+    return driftgate(args, { ...options, env: { KUBECONFIG: this.kubeconfig, ...env } });
+  }
+
+  /** Resolves to the JSON report, with the exit status beside it. */
+  async diff(repo, args = [], options = {}) {
+    const { status, stdout, stderr } = await this.driftgate(['diff', '--repo', repo, '-o', 'json', ...args], options);
+    expect(stdout, stderr).not.toBe('');
+    return { ...parseJson(stdout), status };
+  }
+
+  /** A kubeconfig for a new service account, which is outside the group that may do everything. */
+  async kubeconfigFor(name, rules, namespace) {
+    await this.kubectl('delete clusterrolebinding all --ignore-not-found');
+    await this.ok(`create serviceaccount ${name}`);
+    const [apiVersion, scope] = ['rbac.authorization.k8s.io/v1', namespace ? '' : 'Cluster'];
+    const metadata = { name, namespace };
+    const subjects = [{ kind: 'ServiceAccount', name, namespace: 'shop' }];
+    await this.apply([
+      { apiVersion, kind: `${scope}Role`, metadata, rules },
+      { apiVersion, kind: `${scope}RoleBinding`, metadata, subjects, roleRef: { kind: `${scope}Role`, name } },
+    ]);
+    const config = JSON.parse(readFileSync(this.kubeconfig, 'utf8'));
+    config.users[0].user.token = (await this.ok(`create token ${name}`)).trim();
+    return join(tempDir({ config: JSON.stringify(config) }), 'config');
+  }
+
+  /** Swaps text of the same length in a stored object, so that its protobuf stays valid. */
+  editInEtcd(path, from, to) {
+    const etcdctl = (args, input) =>
+      execFileSync(join(dirname(programs.etcd), 'etcdctl'), [`--endpoints=${this.plane.etcdUrl}`, ...args], { input });
+    const [{ value }] = JSON.parse(etcdctl(['get', `/registry/${path}`, '-w', 'json'])).kvs;
+    expect([atob(value).includes(from), to.length]).toEqual([true, from.length]);
+    etcdctl(['put', `/registry/${path}`], Buffer.from(atob(value).replaceAll(from, to), 'latin1'));
+  }
+
   /** Resolves once the API server calls it. */
   async startGate(args, kubeconfig = this.kubeconfig) {
     const gate = await GateProcess.launch(tempDir(), ['--kubeconfig', kubeconfig, ...args], true);
@@ -116,4 +155,13 @@ export function useCluster(options = {}) {
 /** The last audit event for the object called `name`; by default from the cluster admin. */
 export function lastEvent(gate, name, username = 'admin@example.com') {
   return gate.auditEvents().findLast((event) => event.resource.name === name && event.user.username === username);
+}
+
+/** Each change of a report as one line: object, path, cause and manager. */
+export function changesIn({ findings }) {
+  return findings.flatMap(({ resource, status, cause, changes }) =>
+    status === 'drifted'
+      ? changes.map((each) => [resource.name, each.path, each.cause, each.manager].filter(Boolean).join(' '))
+      : `${resource.name} ${status} ${cause}`,
+  );
 }

@@ -7,6 +7,7 @@ export const KEDA = sa('keda', 'keda-operator');
 export const HPA = sa('kube-system', 'horizontal-pod-autoscaler');
 
 export const DRIFT = 'driftgate.dev/drift';
+export const SEAL = 'driftgate.dev/seal';
 export const TRACKING_ID = 'argocd.argoproj.io/tracking-id';
 export const IMAGE = 'spec.template.spec.containers[name=web].image';
 

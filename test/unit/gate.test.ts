@@ -42,7 +42,7 @@ describe('the drift annotation', () => {
     ['a change that will be denied', { git }, {}],
     ['a sync', warn, { user: ARGO }],
   ])('is not written for %s', async (_, world, options) => {
-    expect(await mutated(world, web, withImage(web), options)).toEqual(withImage(web));
+    expect(recordOf(await mutated(world, web, withImage(web), options))).toBeNull();
   });
 
   test('is never patched onto a Scale', async () => {

@@ -45,9 +45,9 @@ const bomb = ['a0: &a0 [x, x]', ...Array.from({ length: 40 }, (_, n) => `a${n + 
 test.each([
   ['a: 1\nb: [1, 2\n', 'bad.yaml:2: invalid YAML: '],
   ['a:\n\tb: 1\n', 'bad.yaml:2: invalid YAML: Tabs are not allowed as indentation'],
-  ['a: 1\n---\na: 1\na: 2\n', 'bad.yaml:4: duplicate key "a"'],
-  ['a:\n  b: {{ .Values.b }}\n', 'bad.yaml:2: a key is not text; this looks like an unrendered template'],
-  ['a: 1\n{{- if .Values.b }}\nb: 2\n', 'bad.yaml:2: invalid YAML: this looks like an unrendered template'],
+  ['kind: A\n---\na: 1\na: 2\n', 'bad.yaml:4: duplicate key "a"'],
+  ['metadata:\n  b: {{ .Values.b }}\n', 'bad.yaml:2: a key is not text; this looks like an unrendered template'],
+  ['kind: A\n{{- if .Values.b }}\nb: 2\n', 'bad.yaml:2: invalid YAML: this looks like an unrendered template'],
   ['a: *nowhere\n', 'bad.yaml:1: an alias (*) names no anchor'],
   ['a: &self [*self]\n', 'bad.yaml:1: an alias (*) names no anchor'],
   ['a: .inf\n', 'bad.yaml:1: infinity and NaN are not JSON'],
@@ -120,12 +120,14 @@ test('files that are not manifests are skipped, and listed', async () => {
     'values.yaml': 'replicas: 3',
     'job.yaml': { apiVersion: 'batch/v1', kind: 'Job', metadata: { generateName: 'migrate-' } },
     'notes.md': 'a: [',
+    'playbook.yaml': 'hosts: all\nuser: {{ user }}\n',
     'web.yaml': deployment(),
   });
   expect(placesIn(baseline)).toEqual(['apps/Deployment/shop/web web.yaml:1']);
   expect(baseline.snapshots[0].skipped.map(({ file, reason }) => `${file}: ${reason}`).sort()).toEqual([
     '.gitlab-ci.yml: hidden file',
     'job.yaml: has a generated name',
+    'playbook.yaml: not a Kubernetes manifest: a key is not text; this looks like an unrendered template ({{ ... }})',
     'tsconfig.json: not a Kubernetes manifest',
     'values.yaml: not a Kubernetes manifest',
   ]);
