@@ -17,7 +17,7 @@ import {
 } from './shapes/extensions.js';
 import { knativeService } from './shapes/knative.js';
 import { resource } from './shapes/meta.js';
-import { endpoints, ingress, ingressClass, networkPolicy } from './shapes/networking.js';
+import { endpointSlice, endpoints, ingress, ingressClass, networkPolicy } from './shapes/networking.js';
 import { pod } from './shapes/pod.js';
 import { podDisruptionBudget } from './shapes/policy.js';
 import { role, roleBinding } from './shapes/rbac.js';
@@ -98,6 +98,7 @@ export const KNOWN_KINDS: readonly KindInfo[] = [
   kind('v1', 'LimitRange', 'limitranges', { shape: limitRange }),
   kind('v1', 'ServiceAccount', 'serviceaccounts', { allocated: ['secrets'] }),
   kind('v1', 'Endpoints', 'endpoints', { shape: endpoints }),
+  kind('discovery.k8s.io/v1', 'EndpointSlice', 'endpointslices', { shape: endpointSlice }),
   kind('v1', 'Pod', 'pods', {
     shape: pod,
     subresources: STATUS,

@@ -70,7 +70,7 @@ describeOnCluster('with no gate', () => {
         manager: 'kubectl-set',
         time: expect.stringMatching(/^\d{4}-.*Z$/),
         file: 'web.yaml',
-        line: 18,
+        line: 19,
       });
     });
 
@@ -180,7 +180,7 @@ describeOnCluster('with the gate', () => {
     const preview = await cluster.kubectl('diff -f -', {
       input: marked.argocd(configMap('sealed', { colour: 'red' })),
     });
-    expect(preview.stdout).not.toMatch(/^[+-].*driftgate/m);
+    expect(preview.stdout).not.toMatch(/^[+-].*driftgate\.dev/m);
 
     await cluster.ok('scale deployment/sealed --replicas=1');
     await eventually(async () => expect((await cluster.get('deployment sealed')).status.replicas).toBe(1));

@@ -1,55 +1,42 @@
 // A cluster that holds just what Git says shows nothing, whatever has applied it and whatever controllers have added.
-import { readdirSync } from 'node:fs';
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { describeOnCluster, useCluster } from '../support/cluster.js';
 import { eventually } from '../support/eventually.js';
 import { hasSharedData, SHARED_DATA, tempDir } from '../support/files.js';
-import { gitSource } from '../support/objects.js';
+import { gitSource, namespace } from '../support/objects.js';
 import { describeWithRenderers, OVERLAYS, runRenderer } from '../support/renderers.js';
 import { UNPROTECTED_KINDS } from '../support/unprotected-kinds.js';
 
 describeOnCluster.each(['client', 'server'])('applied %s-side', (side) => {
   const cluster = useCluster();
   const apply = (...args) => cluster.ok(['apply', `--server-side=${side === 'server'}`, ...args]);
-  const untilPodsIn = (namespace) =>
-    eventually(async () => expect(await cluster.ok(`get pods -n ${namespace}`)).not.toBe(''));
+  const untilPodsIn = (name) => eventually(async () => expect(await cluster.ok(`get pods -n ${name}`)).not.toBe(''));
 
   function expectClean(report, objects) {
     expect(report).toMatchObject({ findings: [], tolerated: [], errors: [], summary: { inSync: objects }, status: 0 });
   }
 
   test.skipIf(!hasSharedData)('public manifests', async () => {
-    const repo = join(SHARED_DATA, 'manifests');
-    const files = readdirSync(repo, { recursive: true }).filter((name) => /(?<!kustomization)\.yaml$/.test(name));
+    const root = join(SHARED_DATA, 'manifests');
+    const files = readdirSync(root, { recursive: true }).filter((name) => /(?<!kustomization)\.yaml$/.test(name));
     const sources = [];
     let objects = 0;
     for (const [index, path] of files.entries()) {
+      // The samples reuse names, so each file gets a namespace. One shows two versions of an object: the last counts.
       const defaultNamespace = `public-${index}`;
-      await cluster.ok(`create namespace ${defaultNamespace}`);
-      // Some name the namespace "default", and one object may be in two of them.
-      const file = join(repo, path);
-      const named = await cluster.kubectl(['apply', '--dry-run=client', '-n', defaultNamespace, '-f', file]);
-      const namespace = named.status === 0 ? defaultNamespace : 'default';
-      const count = (await apply('-n', namespace, '-f', file)).trim().split('\n').length;
-      if (namespace === 'default') {
-        expectClean(await cluster.diff(repo, ['--path', path]), count);
-        await cluster.ok(['delete', '-n', namespace, '-f', file]);
-      } else {
-        sources.push(gitSource({ repo, path, defaultNamespace }, defaultNamespace));
-        objects += count;
-      }
+      const text = readFileSync(join(root, path), 'utf8').replace(/^ {2}namespace: .*$/gm, '');
+      const repo = tempDir({ 'all.yaml': path.includes('tag-header') ? text.split('\n---\n').at(-1) : text });
+      await cluster.create(namespace(defaultNamespace));
+      objects += (await apply('-n', defaultNamespace, '-f', repo)).trim().split('\n').length;
+      sources.push(gitSource({ repo, defaultNamespace }, defaultNamespace));
     }
     await untilPodsIn(`public-${files.findIndex((name) => name.startsWith('microservices'))}`);
-    const { stdout, status } = await cluster.driftgate([
-      'diff',
-      '--policy',
-      tempDir({ 'all.yaml': sources }),
-      '-o',
-      'json',
-    ]);
+    const policy = tempDir({ 'all.yaml': sources });
+    const { stdout, status } = await cluster.driftgate(['diff', '--policy', policy, '-o', 'json']);
     expectClean({ ...JSON.parse(stdout), status }, objects);
-    expect(objects).toBeGreaterThan(40);
+    expect(objects).toBeGreaterThan(50);
   });
 
   describeWithRenderers('rendered', () => {

@@ -24,7 +24,7 @@ const container = {
     { name: 'B', value: '2' },
   ],
   ports: [{ containerPort: 80 }],
-  resources: { limits: { cpu: 0.5, memory: '1Gi' } },
+  resources: { limits: { cpu: '0.5', memory: '1Gi' } },
   livenessProbe: { httpGet: { port: 80 } },
 };
 

@@ -111,7 +111,13 @@ class TestCluster {
     const subjects = [{ kind: 'ServiceAccount', name, namespace: 'shop' }];
     await this.apply([
       { apiVersion, kind: `${scope}Role`, metadata, rules },
-      { apiVersion, kind: `${scope}RoleBinding`, metadata, subjects, roleRef: { kind: `${scope}Role`, name } },
+      {
+        apiVersion,
+        kind: `${scope}RoleBinding`,
+        metadata,
+        subjects,
+        roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: `${scope}Role`, name },
+      },
     ]);
     const config = JSON.parse(readFileSync(this.kubeconfig, 'utf8'));
     config.users[0].user.token = (await this.ok(`create token ${name}`)).trim();

@@ -37,3 +37,5 @@ export const ingressClass: Shape = resource({
 });
 
 export const endpoints: Shape = resource({ subsets: listOf(optional({ ports })) });
+
+export const endpointSlice: Shape = resource({ endpoints: listOf(optional({ conditions: struct({}) })), ports });
