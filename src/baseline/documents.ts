@@ -1,17 +1,70 @@
-import { setImmediate } from 'node:timers/promises';
+// Parses YAML on a thread of its own, so that no file, however large, holds up admission.
+import { Worker } from 'node:worker_threads';
+import { InputError } from '../manifest/input-error.js';
 import type { Located } from '../manifest/yaml/convert.js';
-import { readDocuments } from '../manifest/yaml/documents.js';
+import { packageFile } from '../policy/package-files.js';
+import type { ParseReply, ParseRequest } from './parse-worker.js';
 
 export interface Document extends Located {
   file: string;
 }
 
-export async function parseDocuments(text: string, file: string): Promise<Document[]> {
-  const documents: Document[] = [];
-  for (const located of readDocuments(text, file)) {
-    documents.push({ ...located, file });
-    // Admission requests are answered between documents.
-    await setImmediate();
+/** The thread ends after this long without work, and gives its memory back. */
+const IDLE_MS = 10_000;
+
+interface Job {
+  file: string;
+  documents: Document[];
+  resolve(documents: Document[]): void;
+  reject(error: unknown): void;
+}
+
+class ParserThread {
+  private readonly worker = new Worker(packageFile('dist/baseline/parse-worker.js'), { execArgv: [] });
+  /** The thread answers in order. */
+  private readonly jobs: Job[] = [];
+  private idleTimer: NodeJS.Timeout | undefined;
+  isEnded = false;
+
+  constructor() {
+    this.worker.on('message', (reply: ParseReply) => this.receive(reply));
+    this.worker.on('error', (error: NodeJS.ErrnoException) => {
+      this.isEnded = true;
+      const place = { file: this.jobs[0]?.file ?? '' };
+      const isTooLarge = error.code === 'ERR_WORKER_OUT_OF_MEMORY';
+      const fault = isTooLarge ? new InputError('too large to parse in the memory that there is', place) : error;
+      for (const job of this.jobs.splice(0)) job.reject(fault);
+    });
   }
-  return documents;
+
+  parse(request: ParseRequest): Promise<Document[]> {
+    clearTimeout(this.idleTimer);
+    this.worker.ref();
+    this.worker.postMessage(request);
+    return new Promise((resolve, reject) => this.jobs.push({ file: request.file, documents: [], resolve, reject }));
+  }
+
+  private receive({ documents, isLast, fault }: ParseReply): void {
+    const [job] = this.jobs;
+    if (!job) return;
+    for (const located of documents) job.documents.push({ ...located, file: job.file });
+    if (!isLast) return;
+    if (fault) job.reject(new InputError(fault.problem, fault.place));
+    else job.resolve(job.documents);
+
+    this.jobs.shift();
+    if (this.jobs.length > 0) return;
+    this.worker.unref();
+    this.idleTimer = setTimeout(() => {
+      this.isEnded = true;
+      void this.worker.terminate();
+    }, IDLE_MS).unref();
+  }
+}
+
+let thread: ParserThread | undefined;
+
+export function parseDocuments(text: string, file: string): Promise<Document[]> {
+  if (!thread || thread.isEnded) thread = new ParserThread();
+  return thread.parse({ text, file });
 }

@@ -77,11 +77,11 @@ export class Source {
 
     const fresh = plain.filter((file) => !this.parsed.has(versionOf(file)));
     await files.preload(fresh);
-    for (const file of fresh) {
-      this.parsed.set(versionOf(file), await readManifests(await files.text(file), file.path, this.config.substitute));
-    }
-    const rendered = await Promise.allSettled(units.map((unit) => this.renderers(() => this.render(unit))));
-    for (const result of rendered) if (result.status === 'rejected') throw result.reason;
+    const results = await Promise.allSettled([
+      ...fresh.map((file) => this.parse(file, files)),
+      ...units.map((unit) => this.renderers(() => this.render(unit))),
+    ]);
+    for (const result of results) if (result.status === 'rejected') throw result.reason;
 
     const current = [...plain.map(versionOf), ...units.map(versionOfUnit)];
     this.parsed = new Map(current.map((key) => [key, this.parsed.get(key) ?? { manifests: [], skipped: [] }]));
@@ -93,6 +93,10 @@ export class Source {
       manifests: parts.flatMap((part) => part.manifests),
       skipped: [...skipped, ...parts.flatMap((part) => part.skipped)],
     };
+  }
+
+  private async parse(file: TreeFile, files: SourceFiles): Promise<void> {
+    this.parsed.set(versionOf(file), await readManifests(await files.text(file), file.path, this.config.substitute));
   }
 
   private async render(unit: Unit): Promise<void> {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import type { ClusterOptions } from '../cluster/kubeconfig.js';
+import type { ClusterOptions } from '../cluster/connection.js';
 import { addClusterFlags, addExample, namespaceName, outputOption } from './flags.js';
 
 export interface NeatFlags extends ClusterOptions {

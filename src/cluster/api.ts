@@ -5,11 +5,11 @@ import { buffer } from 'node:stream/consumers';
 import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
-import type { KubeConfig } from '@kubernetes/client-node';
 import { causeOf, InputError } from '../manifest/input-error.js';
 import { type JsonObject, stringAt } from '../manifest/json.js';
 import { parseJsonObject, stringifyJson } from '../manifest/json-text.js';
-import { type ClusterOptions, loadKubeConfig } from './kubeconfig.js';
+import { type ClusterOptions, findConnection } from './connection.js';
+import type { Connection } from './plain-connection.js';
 
 const REQUEST_TIMEOUT_MS = 20_000;
 const BUSY_ATTEMPTS = 5;
@@ -45,25 +45,19 @@ export interface CallOptions {
 
 export class Api {
   private readonly agent = new https.Agent({ keepAlive: true });
-
-  private constructor(
-    private readonly config: KubeConfig,
-    readonly server: string,
-  ) {}
-
+  readonly server: string;
   /** That of the kubeconfig's context. */
-  get namespace(): string {
-    return this.config.getContextObject(this.config.currentContext)?.namespace || 'default';
+  readonly namespace: string;
+
+  constructor(private readonly connection: Connection) {
+    this.server = connection.server.replace(/\/$/, '');
+    this.namespace = connection.namespace || 'default';
   }
 
   /** Absent if no cluster is configured. */
   static async connect(options: ClusterOptions): Promise<Api | undefined> {
-    const config = await loadKubeConfig(options);
-    const cluster = config?.getCurrentCluster();
-    if (!config || !cluster) return undefined;
-    // The library refuses plain HTTP, as `kubectl proxy` serves it, without this.
-    if (cluster.server.startsWith('http:')) Object.assign(cluster, { skipTLSVerify: true });
-    return new Api(config, cluster.server.replace(/\/$/, ''));
+    const connection = await findConnection(options);
+    return connection && new Api(connection);
   }
 
   static async require(options: ClusterOptions): Promise<Api> {
@@ -120,9 +114,9 @@ export class Api {
       },
       signal: call.signal ?? AbortSignal.timeout(REQUEST_TIMEOUT_MS),
     };
-    await this.config.applyToHTTPSOptions(options);
+    await this.connection.authorise(options);
     const isTls = this.server.startsWith('https:');
-    if (isTls && !this.config.getCurrentCluster()?.proxyUrl) options.agent = this.agent;
+    if (isTls && !this.connection.isProxied) options.agent = this.agent;
 
     return new Promise((resolve, reject) => {
       const request = (isTls ? https : http).request(this.server + path, options, (response) => {

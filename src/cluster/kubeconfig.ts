@@ -1,38 +1,34 @@
-// Finds the cluster as kubectl does. The client library is slow to import, so that waits until there is one.
-import { existsSync } from 'node:fs';
-import { homedir } from 'node:os';
-import { delimiter, join } from 'node:path';
+// Any kubeconfig, through the client library: several files, credential plugins, OIDC and proxies.
 import type { KubeConfig } from '@kubernetes/client-node';
 import { causeOf, InputError } from '../manifest/input-error.js';
 import { quote } from '../manifest/text.js';
+import type { Connection } from './plain-connection.js';
 
-export interface ClusterOptions {
-  kubeconfig?: string;
-  context?: string;
-}
-
-export const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
-
-/** Absent if no cluster is configured. */
-export async function loadKubeConfig({ kubeconfig, context }: ClusterOptions): Promise<KubeConfig | undefined> {
-  const listed = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
-  const candidates = listed.length > 0 ? listed : [join(homedir(), '.kube', 'config')];
-  const files = kubeconfig ? [kubeconfig] : candidates.filter((file) => existsSync(file));
-  const isInPod = Boolean(process.env.KUBERNETES_SERVICE_HOST) && existsSync(join(SERVICE_ACCOUNT_DIR, 'token'));
-  if (files.length === 0 && !isInPod && !context) return undefined;
-
+/** Absent if the files choose no context, and were not `named` on the command line. */
+export async function connectionFromLibrary(
+  files: readonly string[],
+  named: boolean,
+  context: string | undefined,
+): Promise<Connection | undefined> {
   const library = await import('@kubernetes/client-node');
   const config = new library.KubeConfig();
-  if (files.length === 0 && isInPod) config.loadFromCluster();
   for (const file of files) merge(config, readFile(new library.KubeConfig(), file));
 
   const name = context ?? config.currentContext;
-  if (!name && !kubeconfig) return undefined;
-  if (!name) throw new InputError('has no current context; pass --context', { file: kubeconfig ?? '' });
+  if (!name && !named) return undefined;
+  if (!name) throw new InputError('has no current context; pass --context', { file: files[0] ?? '' });
   if (!config.getContextObject(name)) throw new InputError(`the kubeconfig has no context ${quote(name)}`);
   config.setCurrentContext(name);
-  if (!config.getCurrentCluster()) throw new InputError(`the context ${quote(name)} names no known cluster`);
-  return config;
+  const cluster = config.getCurrentCluster();
+  if (!cluster) throw new InputError(`the context ${quote(name)} names no known cluster`);
+  // The library refuses plain HTTP, as `kubectl proxy` serves it, without this.
+  if (cluster.server.startsWith('http:')) Object.assign(cluster, { skipTLSVerify: true });
+  return {
+    server: cluster.server,
+    namespace: config.getContextObject(name)?.namespace,
+    isProxied: Boolean(cluster.proxyUrl),
+    authorise: (request) => config.applyToHTTPSOptions(request),
+  };
 }
 
 function readFile(config: KubeConfig, file: string): KubeConfig {

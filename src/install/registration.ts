@@ -1,7 +1,7 @@
 // What `serve --register` and `webhooks` share: from their flags to a Registration.
 import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { SERVICE_ACCOUNT_DIR } from '../cluster/kubeconfig.js';
+import { SERVICE_ACCOUNT_DIR } from '../cluster/plain-connection.js';
 import { type Certificates, caBundleFor } from './certificate-dir.js';
 import type { Registration } from './configurations.js';
 

@@ -3,7 +3,7 @@ import type { AddressInfo } from 'node:net';
 import type { FastifyInstance } from 'fastify';
 import { AuditWriter } from '../audit/writer.js';
 import { Api } from '../cluster/api.js';
-import type { ClusterOptions } from '../cluster/kubeconfig.js';
+import type { ClusterOptions } from '../cluster/connection.js';
 import { ensureCertificates } from '../install/certificate-dir.js';
 import { hostOf, type RegistrationOptions, registrationFor } from '../install/registration.js';
 import { causeOf, InputError } from '../manifest/input-error.js';
