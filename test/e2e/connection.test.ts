@@ -64,7 +64,9 @@ describeOnCluster('the cluster is reached', () => {
     const other = await issueCertificate(['127.0.0.1']);
     const user = { 'client-certificate-data': btoa(other.cert), 'client-key': 'tls.key' };
     const file = kubeconfig({ 'certificate-authority-data': btoa(other.ca) }, user, { 'tls.key': other.key });
-    await expect(whoAmI(await Api.connect({ kubeconfig: file }))).rejects.toThrow(/cannot reach the cluster.*certificate/);
+    await expect(whoAmI(await Api.connect({ kubeconfig: file }))).rejects.toThrow(
+      /cannot reach the cluster.*certificate/,
+    );
     const request = {};
     await plainConnection(file).authorise(request);
     expect([String(request.cert), String(request.key)]).toEqual([other.cert, other.key]);

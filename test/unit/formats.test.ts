@@ -3,10 +3,13 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { driftRecordOf } from '../../src/admission/drift-record.js';
+import { keyOf } from '../../src/manifest/key.js';
+import { sealStateOf } from '../../src/manifest/seal.js';
 import { readPolicyFiles } from '../../src/policy/files.js';
 import { loadConfiguration } from '../../src/policy/load.js';
 import { includesUser } from '../../src/policy/subjects.js';
 import { ROOT } from '../support/files.js';
+import { catalog } from '../support/forms.js';
 import { deployment, marked, withImage } from '../support/objects.js';
 import { gateOver, knowledge, review } from '../support/reviews.js';
 
@@ -39,4 +42,9 @@ test('an audit event still has every field of v1, and the same hash', async () =
   await gate.validate(review(live, withImage(live), { options: { fieldManager: 'kubectl-edit' } }), 1000);
   const { v, time, ...stored } = fixture('audit.jsonl');
   expect(events).toMatchObject([stored]);
+});
+
+test('a v1 seal still fits each kind of object, as a real API server stored it', () => {
+  const states = fixture('sealed.json').map((object) => sealStateOf(object, keyOf(object), catalog));
+  expect(states).toEqual(Array(17).fill('intact'));
 });
