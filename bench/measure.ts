@@ -33,3 +33,11 @@ export async function timed(program: string, args: readonly string[], env: NodeJ
 export function median(values: readonly number[]): number {
   return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
 }
+
+/** A flag for Node.js, whose output `peakMebibytes` reads. */
+export const PRINT_PEAK_MEMORY =
+  '--import=data:text/javascript,process.on("exit",()=>console.error("maxRSS",process.resourceUsage().maxRSS))';
+
+export function peakMebibytes(stderr: string): number {
+  return Math.round(Number(/maxRSS (\d+)/.exec(stderr)?.[1]) / 1024);
+}

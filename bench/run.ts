@@ -2,10 +2,14 @@
 import { mkdtemp, rm } from 'node:fs/promises';
 import { availableParallelism, cpus, tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { auditMemory } from './audit.js';
 import { diffAgainstKubectl } from './diff.js';
 import type { Benchmark } from './measure.js';
 
-const BENCHMARKS = new Map<string, Benchmark>([['diff', diffAgainstKubectl]]);
+const BENCHMARKS = new Map<string, Benchmark>([
+  ['diff', diffAgainstKubectl],
+  ['audit', auditMemory],
+]);
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : [...BENCHMARKS.keys()];
 console.log(`${availableParallelism()} cores of ${cpus()[0]?.model}, Node.js ${process.version}`);

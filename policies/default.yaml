@@ -27,6 +27,10 @@ spec:
       - rbac.authorization.k8s.io/ClusterRoleBinding
       - Namespace
 
+  # Nobody may break glass until a policy of yours names the groups.
+  breakGlass:
+    maxDuration: 1h
+
   # Values of the app.kubernetes.io/managed-by label that mean "owned".
   managedBy: [argocd, flux, gitops]
 
@@ -136,6 +140,7 @@ spec:
         - spec.conversion.webhook.clientConfig.caBundle
     # A restore recreates objects with their markers.
     - users: [system:serviceaccount:velero:velero]
+      managers: [velero, velero-server]
       create: true
       paths:
         - metadata.labels["velero.io/*"]

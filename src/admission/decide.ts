@@ -1,7 +1,12 @@
 // The decision: a pure function of the request and the facts.
+
+import { maskText } from '../manifest/credentials.js';
 import { isNamespace } from '../manifest/key.js';
+import { formatPath } from '../manifest/path.js';
 import { MODES } from '../policy/documents.js';
-import { policyFor } from '../policy/policy.js';
+import { isMachinery, policyFor } from '../policy/policy.js';
+import { type WindowChange, type WindowRefusal, windowChangeIn } from './break-glass/window-change.js';
+import { annotationOf } from './drift-record.js';
 import type { Facts } from './facts.js';
 import { decisionFor, judge, unmanaged } from './judge.js';
 import { ownershipOf } from './ownership.js';
@@ -13,12 +18,36 @@ import { autoscalingOf, writeOf } from './write.js';
 export function decide(request: AdmissionRequest, facts: Facts): Verdict {
   const write = writeOf(request, facts);
   if (request.operation === 'CONNECT') return unmanaged(write);
-  const own = judge(write, request, facts);
+  const change = windowChangeIn(request, facts);
+  const own = judge(write, request, facts, change?.action === 'opened' ? change.grant : undefined);
 
   if (deletesNamespace(request)) return judgeHeld(own, request, facts);
+  if (change && canHaveWindow(own)) return withWindowChange(own, change, request);
   const autoscaling = own.reason === 'unmanaged' ? autoscalingOf(request, facts) : undefined;
   const onTarget = autoscaling && judge(autoscaling, request, facts);
   return onTarget && onTarget.reason !== 'unmanaged' ? onTarget : own;
+}
+
+/** A Namespace need not be owned itself to hold what is. */
+export function canHaveWindow({ owner, key, action }: Verdict): boolean {
+  return isNamespace(key) || (owner !== undefined && action !== 'autoscale');
+}
+
+function withWindowChange(own: Verdict, change: WindowChange | WindowRefusal, request: AdmissionRequest): Verdict {
+  if (change.action !== 'refused') return own.decision === 'deny' ? own : { ...own, windowChange: change };
+  if (!own.policy || isMachinery(own.policy, request.user)) return own;
+  const [from, to] = [request.oldObject, request.object].map((each) => annotationOf(each, change.annotation));
+  const path = formatPath(['metadata', 'annotations', change.annotation]);
+  return {
+    ...own,
+    decision: decisionFor(own.policy.mode, request.dryRun),
+    reason: 'manual-change',
+    window: undefined,
+    windowRefusal: change.problem,
+    changes: [{ path, from: from && maskText(from), to: to && maskText(to) }, ...own.changes],
+    changeCount: own.changeCount + 1,
+    offendingCount: own.offendingCount + 1,
+  };
 }
 
 export function deletesNamespace({ operation, key }: AdmissionRequest): boolean {
@@ -27,13 +56,14 @@ export function deletesNamespace({ operation, key }: AdmissionRequest): boolean 
 
 /** A controller empties a deleted Namespace, so this is the last point at which its contents can be defended. */
 function judgeHeld(own: Verdict, request: AdmissionRequest, facts: Facts): Verdict {
-  if (own.reason !== 'unmanaged' && !isViolation(own)) return own;
+  if (own.reason !== 'unmanaged' && own.reason !== 'break-glass' && !isViolation(own)) return own;
   const held = (facts.related.held ?? []).map(({ key, object }) =>
     judge({ action: 'delete', key, before: object, after: undefined }, request, facts),
   );
   const violations = [own, ...held].filter(isViolation);
   const [strictest] = MODES.flatMap((mode) => violations.find(({ policy }) => policy?.mode === mode) ?? []);
-  return strictest ? { ...strictest, heldCount: held.filter(isViolation).length } : own;
+  if (strictest) return { ...strictest, heldCount: held.filter(isViolation).length };
+  return [own, ...held].find(({ reason }) => reason === 'break-glass') ?? own;
 }
 
 /** For when `decide` itself failed. It compares nothing, so that the same fault cannot strike again. */

@@ -11,6 +11,8 @@ export interface DriftRecord {
   user: string;
   time: string;
   reason: string;
+  /** What the holder of a break-glass window gave as its reason. */
+  breakGlass?: string;
   tool?: string;
   paths: string[];
   /** More paths drifted than are listed. */
@@ -28,27 +30,26 @@ export function recordedName(username: string): string {
   return shorten(username, MAX_TEXT);
 }
 
-/** Absent also for a value that is damaged or of another version. */
-export function driftRecordOf(object: JsonObject | undefined): DriftRecord | undefined {
-  const text = annotationOf(object, DRIFT_ANNOTATION);
-  if (text === undefined) return undefined;
+/** One of the gate's JSON annotations. Absent also for a value that is damaged or of another version. */
+export function jsonAnnotationOf(object: JsonObject | undefined, key: string): JsonObject | undefined {
+  const text = annotationOf(object, key);
   try {
-    const value = parseJsonObject(text);
-    const [user, time, reason, tool] = ['user', 'time', 'reason', 'tool'].map((key) => stringAt(value, key));
-    if (value.v !== 1 || user === undefined || !time || !reason) return undefined;
-    return {
-      v: 1,
-      user,
-      time,
-      reason,
-      tool,
-      paths: stringsAt(value, 'paths'),
-      truncated: value.truncated ? true : undefined,
-    };
+    const value = text === undefined ? undefined : parseJsonObject(text);
+    return value?.v === 1 ? value : undefined;
   } catch (error) {
     if (error instanceof InputError) return undefined;
     throw error;
   }
+}
+
+export function driftRecordOf(object: JsonObject | undefined): DriftRecord | undefined {
+  const value = jsonAnnotationOf(object, DRIFT_ANNOTATION);
+  const [user, time, reason, breakGlass, tool] = ['user', 'time', 'reason', 'breakGlass', 'tool'].map((key) =>
+    stringAt(value, key),
+  );
+  if (user === undefined || !time || !reason) return undefined;
+  const truncated = value?.truncated ? true : undefined;
+  return { v: 1, user, time, reason, breakGlass, tool, paths: stringsAt(value, 'paths'), truncated };
 }
 
 export function formatDriftRecord(record: DriftRecord): string {

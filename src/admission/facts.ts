@@ -35,6 +35,7 @@ export interface Declared {
 }
 
 export interface Baseline {
+  all(): Declared[];
   find(key: ObjectKey): Declared | undefined;
   /** Does an autoscaler in Git aim at this workload? */
   isAutoscaled(key: ObjectKey): boolean;
@@ -52,6 +53,8 @@ export interface Related {
   workload?: JsonObject;
   /** The Knative Service that a Deployment belongs to. */
   knativeService?: JsonObject;
+  /** Read only where a break-glass window on it could matter. */
+  namespace?: JsonObject;
   held?: readonly HeldObject[];
 }
 

@@ -4,6 +4,9 @@ import { metadataValue } from '../manifest/owners.js';
 import { sealStateOf } from '../manifest/seal.js';
 import type { Mode } from '../policy/documents.js';
 import { type Policy, policyFor } from '../policy/policy.js';
+import { type Grant, hasEnded } from './break-glass/grant.js';
+import { heldSyncIn } from './break-glass/held-sync.js';
+import { isHeldBy, windowsOver } from './break-glass/window.js';
 import { changesIn, judgeContent } from './content.js';
 import { annotationOf, driftRecordOf } from './drift-record.js';
 import type { Facts } from './facts.js';
@@ -17,11 +20,13 @@ import type { Decision, Verdict } from './verdict.js';
 import { versionsOf, without } from './versions.js';
 import type { Write } from './write.js';
 
-const DECISIONS: Record<Mode, Decision> = { enforce: 'deny', warn: 'annotate', audit: 'allow' };
+type Outcome = Pick<Verdict, 'decision' | 'reason' | 'window' | 'unusableWindow'>;
+
+const BY_MODE: Record<Mode, Decision> = { enforce: 'deny', warn: 'annotate', audit: 'allow' };
 
 /** A dry run is never denied, so that `kubectl diff` and `flux diff` keep working. */
 export function decisionFor(mode: Mode, dryRun: boolean): Decision {
-  return dryRun && mode === 'enforce' ? 'allow' : DECISIONS[mode];
+  return dryRun && mode === 'enforce' ? 'allow' : BY_MODE[mode];
 }
 
 export function unmanaged({ action, key }: Pick<Write, 'action' | 'key'>, policy?: Policy): Verdict {
@@ -37,7 +42,8 @@ export function unmanaged({ action, key }: Pick<Write, 'action' | 'key'>, policy
   };
 }
 
-export function judge(write: Write, { user, dryRun }: AdmissionRequest, facts: Facts): Verdict {
+/** `opening` is the grant that this very request opens on the object. */
+export function judge(write: Write, { user, dryRun }: AdmissionRequest, facts: Facts, opening?: Grant): Verdict {
   const policy = policyFor(facts.policies, write.key);
   const ownership = policy && ownershipOf(write, policy, facts);
   if (!policy || !ownership) return unmanaged(write, policy);
@@ -52,18 +58,30 @@ export function judge(write: Write, { user, dryRun }: AdmissionRequest, facts: F
     annotationOf(write.before, DRIFT_ANNOTATION) !== undefined &&
     isRepaired(driftRecordOf(write.before), versions, synced);
 
+  const windows = windowsOver({ write, through: through?.key, opening }, policy, facts);
+  const own = windows.find((window) => isHeldBy(window, user, policy, facts.now));
+  const held = policy.breakGlass.holdSync && !own ? heldSyncIn(write, synced, declared, windows, facts) : undefined;
   const content = byIdentity
-    ? { reason: byIdentity, offending: [] }
+    ? { reason: held ? undefined : byIdentity, offending: held?.changes ?? [] }
     : judgeContent({ write, versions, changes, policy, user, ownership });
   // A restore brings the gate's annotations back along with the rest of the object.
   const isRestore = write.action === 'create' && content.reason === 'delegated';
+  const mayStamp = policy.mode === 'warn' || own !== undefined;
   const tampering =
-    byIdentity || isRestore ? [] : tamperingIn({ write, policy, user, catalog: facts.catalog, repaired });
-  const allowedFor = tampering.length === 0 ? content.reason : undefined;
+    byIdentity || isRestore ? [] : tamperingIn({ write, user, catalog: facts.catalog, repaired, mayStamp });
+
+  const outcome = (): Outcome => {
+    const byMode = decisionFor(policy.mode, dryRun);
+    if (held) return { decision: byMode === 'deny' ? 'deny' : 'allow', reason: 'sync-held', window: held.window };
+    if (tampering.length === 0 && content.reason) return { decision: 'allow', reason: content.reason };
+    if (tampering.length === 0 && own) return { decision: 'annotate', reason: 'break-glass', window: own };
+    const reason = gitOpsToolsOf(policy, user).length > 0 ? 'foreign-manager' : 'manual-change';
+    const [other] = own ? [] : windows;
+    return { decision: byMode, reason, unusableWindow: other && { ...other, hasEnded: hasEnded(other, facts.now) } };
+  };
 
   return {
-    decision: allowedFor ? 'allow' : decisionFor(policy.mode, dryRun),
-    reason: allowedFor ?? (gitOpsToolsOf(policy, user).length > 0 ? 'foreign-manager' : 'manual-change'),
+    ...outcome(),
     action: write.action,
     key: write.key,
     policy,

@@ -6,6 +6,7 @@ import type { Owner } from '../manifest/owners.js';
 import { formatAge, plural, printable, quote, shorten } from '../manifest/text.js';
 import { placeOf } from '../manifest/yaml/lines.js';
 import { isAutomation } from '../policy/policy.js';
+import { heldSyncLines, refusalLine, wayOut } from './break-glass/wording.js';
 import { deletesNamespace } from './decide.js';
 import type { Origin, Rendering } from './facts.js';
 import type { AdmissionRequest } from './request.js';
@@ -26,14 +27,32 @@ const TOOLS: Record<Owner['tool'], { title: string; unit?: string }> = {
 
 /** `staleFor` is the age of the baseline in milliseconds, given only while Git cannot be read. */
 export function explainVerdict(request: AdmissionRequest, verdict: Verdict, staleFor?: number): string[] {
-  const lines =
-    verdict.reason === 'internal-error'
-      ? internalError(request, verdict)
-      : [headline(request, verdict), ...changeLines(verdict), whereToChange(verdict), ...advice(request, verdict)];
+  const lines = linesFor(request, verdict);
   if (staleFor !== undefined) {
     lines.push(`driftgate cannot load the latest commit; what it knows of Git is ${formatAge(staleFor)} old.`);
   }
-  return lines.map((line) => withoutFluxTriggers(printable(shorten(line, MAX_LINE))));
+  return lines.map(inert);
+}
+
+export function inert(line: string): string {
+  return withoutFluxTriggers(printable(shorten(line, MAX_LINE)));
+}
+
+function linesFor(request: AdmissionRequest, verdict: Verdict): string[] {
+  const { reason, key, window, windowRefusal, action } = verdict;
+  if (reason === 'internal-error') return internalError(request, verdict);
+  if (windowRefusal) return [refusalLine(key, windowRefusal)];
+  if (reason === 'sync-held' && window) {
+    const [first, last] = heldSyncLines(key, window);
+    return [first, ...changeLines(verdict), last];
+  }
+  return [
+    headline(request, verdict),
+    ...changeLines(verdict),
+    whereToChange(verdict),
+    ...advice(request, verdict),
+    ...(reason === 'manual-change' ? wayOut(verdict, action === 'create' || deletesNamespace(request)) : []),
+  ];
 }
 
 export function describeOwner({ tool, name }: Owner): string {

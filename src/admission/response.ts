@@ -1,6 +1,7 @@
 // Verdicts and patches as AdmissionReview replies.
 import { shorten } from '../manifest/text.js';
-import { explainVerdict } from './message.js';
+import { admittedLines, windowChangeLines } from './break-glass/wording.js';
+import { explainVerdict, inert } from './message.js';
 import type { PatchOperation } from './mutation.js';
 import { type AdmissionRequest, REVIEW_API_VERSION } from './request.js';
 import { isViolation, type Verdict } from './verdict.js';
@@ -27,8 +28,9 @@ const MAX_WARNING = 256;
 export function validationResponse(request: AdmissionRequest, verdict: Verdict, staleFor?: number): AdmissionResponse {
   const { decision, reason } = verdict;
   const response = { uid: request.uid, allowed: decision !== 'deny', auditAnnotations: { decision, reason } };
+  const notes = windowNotes(verdict);
   const isSilent = verdict.policy?.mode === 'audit' || !(isViolation(verdict) || reason === 'internal-error');
-  if (isSilent) return response;
+  if (isSilent) return notes.length > 0 ? { ...response, warnings: asWarnings('', notes) } : response;
 
   const lines = explainVerdict(request, verdict, staleFor);
   if (decision === 'deny') {
@@ -38,18 +40,32 @@ export function validationResponse(request: AdmissionRequest, verdict: Verdict, 
     const warnings = verdict.action === 'autoscale' ? asWarnings('driftgate denied this change: ', lines) : undefined;
     return { ...response, status, warnings };
   }
-  const lead = verdict.policy?.mode === 'enforce' ? 'driftgate would deny this change: ' : 'driftgate admitted drift: ';
+  const isDrift = verdict.policy?.mode === 'warn' && reason !== 'sync-held';
+  const lead = isDrift ? 'driftgate admitted drift: ' : 'driftgate would deny this change: ';
   return { ...response, warnings: asWarnings(reason === 'internal-error' ? '' : lead, lines) };
+}
+
+function windowNotes(verdict: Verdict): string[] {
+  const { key, reason, window, windowChange } = verdict;
+  return [
+    ...(windowChange ? windowChangeLines(key, windowChange) : []),
+    ...(reason === 'break-glass' && window ? admittedLines(verdict, window) : []),
+  ];
 }
 
 /** The API server drops a warning that holds a line break. */
 function asWarnings(lead: string, lines: readonly string[]): string[] {
-  return lines.map((line, index) => shorten(index === 0 ? lead + line : line, MAX_WARNING));
+  return lines.map((line, index) => shorten(inert(index === 0 ? lead + line : line), MAX_WARNING));
 }
 
-export function mutationResponse(uid: string, patch: readonly PatchOperation[]): AdmissionResponse {
-  if (patch.length === 0) return { uid, allowed: true };
-  return { uid, allowed: true, patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') };
+export function mutationResponse(
+  uid: string,
+  patch: readonly PatchOperation[],
+  notes: readonly string[] = [],
+): AdmissionResponse {
+  const response = { uid, allowed: true, warnings: notes.length > 0 ? asWarnings('', notes) : undefined };
+  if (patch.length === 0) return response;
+  return { ...response, patchType: 'JSONPatch', patch: Buffer.from(JSON.stringify(patch)).toString('base64') };
 }
 
 export function reviewReply(response: AdmissionResponse): ReviewReply {

@@ -3,21 +3,28 @@ import type { Json } from '../manifest/json.js';
 import type { ObjectKey } from '../manifest/key.js';
 import type { Owner } from '../manifest/owners.js';
 import type { Policy } from '../policy/policy.js';
+import type { Window } from './break-glass/window.js';
+import type { WindowChange } from './break-glass/window-change.js';
 import type { Declared } from './facts.js';
 import type { Action } from './write.js';
 
-export type Decision = 'allow' | 'annotate' | 'deny';
+export const DECISIONS = ['allow', 'annotate', 'deny'] as const;
+export type Decision = (typeof DECISIONS)[number];
 
-export type Reason =
-  | 'unmanaged'
-  | 'control-plane'
-  | 'gitops'
-  | 'no-change'
-  | 'delegated'
-  | 'matches-git'
-  | 'foreign-manager'
-  | 'manual-change'
-  | 'internal-error';
+export const REASONS = [
+  'unmanaged',
+  'control-plane',
+  'sync-held',
+  'gitops',
+  'no-change',
+  'delegated',
+  'matches-git',
+  'break-glass',
+  'foreign-manager',
+  'manual-change',
+  'internal-error',
+] as const;
+export type Reason = (typeof REASONS)[number];
 
 /** A change fit to be shown: its values are masked. An absent value is unset. */
 export interface ReportedChange {
@@ -54,9 +61,16 @@ export interface Verdict {
   sealBroken?: boolean;
   /** For a Namespace: how many owned objects stand in the way. */
   heldCount?: number;
+  /** The one that admits this change, or that holds this sync. */
+  window?: Window;
+  /** One that might have admitted it, but has ended or is another's. */
+  unusableWindow?: Window & { hasEnded: boolean };
+  windowChange?: WindowChange;
+  /** Why the window that this request asks for is not opened. */
+  windowRefusal?: string;
 }
 
 /** Would enforcing deny this? */
-export function isViolation({ reason }: Pick<Verdict, 'reason'>): boolean {
-  return reason === 'manual-change' || reason === 'foreign-manager';
+export function isViolation({ reason }: { reason?: string }): boolean {
+  return reason === 'manual-change' || reason === 'foreign-manager' || reason === 'sync-held';
 }

@@ -1,4 +1,6 @@
-// The audit event for one validated request. Its fields are a public format: add to them, never change them.
+// The audit event for one validated request. Its fields are a public format, which schemas/audit-event.json
+// describes: add to them, never change them.
+import type { Window } from '../admission/break-glass/window.js';
 import type { Declared } from '../admission/facts.js';
 import type { AdmissionRequest, Operation } from '../admission/request.js';
 import type { Decision, Reason, ReportedChange, Verdict } from '../admission/verdict.js';
@@ -37,10 +39,20 @@ export interface AdmissionEvent {
   baseline?: { revision?: string; file: string; line?: number; hash?: string };
   changes: Omit<ReportedChange, 'place'>[];
   changesOmitted?: number;
+  /** The window that admits the change, or that holds the sync. */
+  breakGlass?: AuditedWindow;
   /** The old object had changed since admission last saw it. */
   seal?: 'broken';
   /** Lookups that failed, so that the decision rests on Git alone. */
   incomplete?: readonly string[];
+}
+
+export interface AuditedWindow {
+  holder: string;
+  reason: string;
+  until: string;
+  /** The object that carries the grant. */
+  on: ResourceName;
 }
 
 export interface EventContext {
@@ -78,9 +90,24 @@ export function admissionEvent(request: AdmissionRequest, verdict: Verdict, cont
       git: bounded(git),
     })),
     changesOmitted: omitted > 0 ? omitted : undefined,
+    breakGlass: verdict.window && auditedWindow(verdict.window),
     seal: verdict.sealBroken ? 'broken' : undefined,
     incomplete: context.incomplete.length > 0 ? context.incomplete : undefined,
   };
+}
+
+export function auditedWindow({ user, reason, until, on }: Window): AuditedWindow {
+  return { holder: user, reason, until, on: resourceOf(on) };
+}
+
+/** May the policy's `audit.omit` leave this one out? Never where there is anything to review. */
+export function isOmitted(
+  { decision, reason, dryRun, seal, incomplete }: AdmissionEvent,
+  { policy, windowChange }: Verdict,
+): boolean {
+  if (!policy || decision !== 'allow' || seal || incomplete || windowChange) return false;
+  const isControllersDryRun = dryRun && (reason === 'gitops' || reason === 'control-plane');
+  return policy.unaudited.some((each) => each === reason || (each === 'controller-dry-runs' && isControllersDryRun));
 }
 
 function baselineOf({ key, manifest, origin, file, lines }: Declared, catalog: Catalog): AdmissionEvent['baseline'] {

@@ -1,28 +1,32 @@
-// Writes each event as one line, synchronously: a request is never answered before its line has left the process.
-import { closeSync, mkdirSync, openSync, writeSync } from 'node:fs';
-import { dirname } from 'node:path';
+// Writes each event as one line, chained to the one before.
+import { randomBytes } from 'node:crypto';
+import { hostname } from 'node:os';
 import { type Logger, pino } from 'pino';
-import { causeOf, InputError } from '../manifest/input-error.js';
 import { printable } from '../manifest/text.js';
-import { type AdmissionEvent, AUDIT_VERSION, MAX_AUDITED_VALUE } from './event.js';
+import { chained, type Link } from './chain.js';
+import { AUDIT_VERSION, MAX_AUDITED_VALUE } from './event.js';
+import type { LogFile } from './log-file.js';
+import type { AuditEvent } from './other-events.js';
 
-const STDOUT = 1;
-const PIPE_WAIT_MS = 5;
-const MAX_PIPE_WAITS = 100;
+export interface AuditFaults {
+  /** Gets the line that could not be written, so that it is not lost. */
+  unwritten(line: string, error: unknown): void;
+  unrotated(error: unknown): void;
+}
 
 export class AuditWriter {
-  private readonly descriptor: number;
   private readonly logger: Logger;
-  /** A write failed partway, so the next must start a new line. */
-  private isTorn = false;
-  private isFailing = false;
+  private next: Omit<Link, 'hash'>;
 
-  /** `onFailure` gets the line that could not be written, so that it is not lost. */
   constructor(
-    file: string | undefined,
-    private readonly onFailure: (line: string, error: unknown) => void,
+    private readonly file: LogFile,
+    private readonly cluster: string | undefined,
+    private readonly faults: AuditFaults,
   ) {
-    this.descriptor = file === undefined || file === '-' ? STDOUT : open(file);
+    const { last } = file;
+    this.next = last
+      ? { instance: last.instance, seq: last.seq + 1, prev: last.hash }
+      : { instance: newInstance(), seq: 1, prev: null };
     this.logger = pino(
       {
         base: null,
@@ -33,47 +37,43 @@ export class AuditWriter {
         depthLimit: MAX_AUDITED_VALUE,
         edgeLimit: MAX_AUDITED_VALUE,
       },
-      { write: (line: string) => this.append(`${printable(line.trimEnd())}\n`) },
+      { write: (json: string) => this.append(printable(json.trimEnd())) },
     );
   }
 
-  write(event: AdmissionEvent): void {
-    this.logger.info(event);
-  }
-
-  close(): void {
-    if (this.descriptor !== STDOUT) closeSync(this.descriptor);
-  }
-
-  private append(line: string): void {
-    const bytes = Buffer.from(this.isTorn ? `\n${line}` : line);
-    let written = 0;
-    // A full pipe usually drains at once. One that has stopped must not slow every later request.
-    let waits = this.isFailing ? MAX_PIPE_WAITS : 0;
-    while (written < bytes.length) {
-      try {
-        written += writeSync(this.descriptor, bytes, written);
-      } catch (error) {
-        if ((error as NodeJS.ErrnoException).code === 'EAGAIN' && waits++ < MAX_PIPE_WAITS) {
-          Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, PIPE_WAIT_MS);
-          continue;
-        }
-        this.isTorn ||= written > 0;
-        this.isFailing = true;
-        this.onFailure(line, error);
-        return;
-      }
+  write(event: AuditEvent): void {
+    try {
+      this.file.rotateIfFull();
+    } catch (error) {
+      this.faults.unrotated(error);
     }
-    this.isTorn = false;
-    this.isFailing = false;
+    // A file that starts with this is known to be whole, even once the older ones are gone.
+    if (this.file.isEmpty && this.next.seq > 1 && !this.file.isFailing) this.log({ type: 'rotate' });
+    this.log(event);
+  }
+
+  private log(event: AuditEvent): void {
+    if (event.type === 'admission') this.logger.info(event);
+    else
+      this.logger.info(
+        Object.assign({ type: event.type, time: new Date().toISOString(), cluster: this.cluster }, event),
+      );
+  }
+
+  private append(json: string): void {
+    const { line, hash } = chained(json, this.next);
+    this.next = { instance: this.next.instance, seq: this.next.seq + 1, prev: hash };
+    try {
+      this.file.append(line);
+    } catch (error) {
+      this.faults.unwritten(line, error);
+    }
   }
 }
 
-function open(file: string): number {
-  try {
-    mkdirSync(dirname(file), { recursive: true });
-    return openSync(file, 'a', 0o640);
-  } catch (error) {
-    throw new InputError(`cannot open the audit log: ${causeOf(error)}`, { file });
-  }
+/** A container keeps its host name when it restarts, and on stdout cannot pick up its old chain. */
+function newInstance(): string {
+  return `${hostname()
+    .replace(/[^\w.-]/g, '')
+    .slice(0, 63)}-${randomBytes(4).toString('hex')}`;
 }

@@ -47,6 +47,10 @@ export class BaselineIndex implements Baseline {
     return this.objects.get(id) ?? this.perhapsClusterScoped.get(id);
   }
 
+  snapshotOf({ origin }: Declared): Snapshot | undefined {
+    return this.snapshots.find((snapshot) => snapshot.origin === origin);
+  }
+
   isAutoscaled(key: ObjectKey): boolean {
     return this.autoscaled.has(objectId(key));
   }

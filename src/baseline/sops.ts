@@ -15,9 +15,9 @@ import { placeOf } from '../manifest/yaml/lines.js';
 import type { Document } from './documents.js';
 import type { Skipped } from './tree.js';
 
-const CIPHERTEXT = 'ENC[AES256_GCM,';
+export const CIPHERTEXT = 'ENC[AES256_GCM,';
 /** Kustomize ends a generated name with a hash of the content, in these characters. */
-const HASHED_NAME = /-[24-9bcdfghkmt]{10}$/;
+export const HASHED_NAME = /-[24-9bcdfghkmt]{10}$/;
 
 /** `documents` come from one file or one rendering, since one may name another. */
 export function withoutCiphertext(documents: readonly Document[], skipped: Skipped[]): Document[] {

@@ -12,7 +12,15 @@ import { openReader } from './reader.js';
 import { Checkout } from './render/checkout.js';
 import { RenderError, type Unit } from './render/unit.js';
 import { SourceFiles } from './source-files.js';
-import { resolveInside, type Tree, type TreeFile, type TreeReader, UnreachableError } from './tree.js';
+import {
+  resolveInside,
+  type Skipped,
+  type Tree,
+  type TreeFile,
+  type TreeReader,
+  UnreachableError,
+  withContent,
+} from './tree.js';
 
 const RENDER_TIMEOUT_MS = 60_000;
 const MAX_RENDERERS = 4;
@@ -20,6 +28,10 @@ const MAX_RENDERERS = 4;
 export interface Snapshot extends FileContents, Pick<Tree, 'changedAt'> {
   config: SourceConfig;
   origin: Origin;
+  /** A file as it is stored. */
+  bytesOf(path: string): Promise<Buffer>;
+  /** What the source would hold if that file had this content. */
+  preview(path: string, content: Buffer): Promise<Snapshot>;
 }
 
 export class Source {
@@ -85,11 +97,18 @@ export class Source {
 
     const current = [...plain.map(versionOf), ...units.map(versionOfUnit)];
     this.parsed = new Map(current.map((key) => [key, this.parsed.get(key) ?? { manifests: [], skipped: [] }]));
+    return this.snapshotOf(tree, skipped);
+  }
+
+  /** Apart from `read`, so that its functions do not keep every file's bytes alive. */
+  private snapshotOf(tree: Tree, skipped: readonly Skipped[]): Snapshot {
     const parts = [...this.parsed.values()];
     return {
       config: this.config,
       origin: tree.origin,
       changedAt: tree.changedAt,
+      bytesOf: async (path) => Buffer.concat(await tree.read(tree.files.filter((file) => file.path === path))),
+      preview: (path, content) => this.read(withContent(tree, path, content)),
       manifests: parts.flatMap((part) => part.manifests),
       skipped: [...skipped, ...parts.flatMap((part) => part.skipped)],
     };

@@ -7,7 +7,7 @@ import { within } from './within.js';
 export interface TrackerEvents {
   loaded(snapshot: Snapshot): void;
   /** `age` is that of the snapshot still in force, in milliseconds. */
-  failed(location: string, error: unknown, age: number | undefined): void;
+  failed(failure: SourceFailure, age: number | undefined): void;
 }
 
 export interface SourceFailure {
@@ -101,7 +101,8 @@ export class BaselineTracker {
       if (isNews) this.events?.loaded(snapshot);
     } catch (error) {
       Object.assign(tracked, { error, checkedAt: performance.now() });
-      this.events?.failed(tracked.source.location, error, oldest([tracked]));
+      const { config, location } = tracked.source;
+      this.events?.failed({ config, location, error }, oldest([tracked]));
     }
   }
 }

@@ -1,4 +1,5 @@
 // One version of a source's files, whether they lie in a commit or in a directory.
+import { randomUUID } from 'node:crypto';
 import { posix } from 'node:path';
 import type { Origin } from '../admission/facts.js';
 import { InputError } from '../manifest/input-error.js';
@@ -36,6 +37,16 @@ export interface TreeReader {
 
 /** The source may be fine, but could not be reached: trying again may help. */
 export class UnreachableError extends InputError {}
+
+/** The same tree with one file changed. */
+export function withContent(tree: Tree, path: string, content: Buffer): Tree {
+  const changed = { path, id: randomUUID(), size: content.length };
+  const read = async (files: readonly TreeFile[]): Promise<Buffer[]> => {
+    const others = await tree.read(files.filter((file) => file !== changed));
+    return files.includes(changed) ? others.toSpliced(files.indexOf(changed), 0, content) : others;
+  };
+  return { ...tree, files: tree.files.map((file) => (file.path === path ? changed : file)), read };
+}
 
 export function isUnder(path: string, directory: string): boolean {
   return directory === '' || path === directory || path.startsWith(`${directory}/`);

@@ -1,19 +1,8 @@
 import type { Command } from 'commander';
-import type { ClusterOptions } from '../cluster/connection.js';
-import {
-  addClusterFlags,
-  addExample,
-  addSourceFlags,
-  namespaceName,
-  nonEmpty,
-  outputOption,
-  type SourceFlags,
-} from './flags.js';
+import { addExample, addScanFlags, outputOption } from './flags.js';
+import type { ScanFlags } from './scanning.js';
 
-export interface DiffFlags extends SourceFlags, ClusterOptions {
-  namespace?: string;
-  selector?: string;
-  extra?: boolean;
+export interface DiffFlags extends ScanFlags {
   output: 'text' | 'json' | 'markdown';
 }
 
@@ -21,12 +10,9 @@ export function diffCommand(program: Command): Command {
   const command = program
     .command('diff')
     .description('compare Git with the cluster, and name the cause of each difference')
-    .argument('[KIND/NAME...]', 'only these objects; a KIND alone means all of its kind')
-    .option('-n, --namespace <name>', 'only this namespace', namespaceName)
-    .option('-l, --selector <labels>', 'only objects with these labels, in Git or in the cluster', nonEmpty)
     .option('--extra', 'also report objects that are marked as owned, and are not in Git')
     .addOption(outputOption('text', 'json', 'markdown'));
-  addClusterFlags(addSourceFlags(command));
+  addScanFlags(command);
   addExample(command, 'driftgate diff --repo . --path overlays/prod -n shop deployment/web');
   return command.action(async (targets: string[], flags: DiffFlags) =>
     (await import('./actions/diff.js')).diff(targets, flags),

@@ -7,6 +7,7 @@ import { collect } from './flags.js';
 const SERVICE_LINK = /^tcp:\/\//;
 
 export function bindEnvironment(command: Command): void {
+  command.commands.forEach(bindEnvironment);
   // Commander checks required flags before this hook could fill them in.
   const required = command.options.filter(({ mandatory }) => mandatory);
   for (const option of required) option.makeOptionMandatory(false);

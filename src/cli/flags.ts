@@ -1,5 +1,6 @@
 // Flags that several commands share, and their parsers.
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import { parseQuantity } from '../manifest/quantity.js';
 import { MODES, type Mode } from '../policy/documents.js';
 import { parseDuration } from '../policy/duration.js';
 
@@ -35,6 +36,14 @@ export function addClusterFlags(command: Command): Command {
   return command
     .option('--kubeconfig <file>', 'as in kubectl (default: $KUBECONFIG, ~/.kube/config, or the pod)', nonEmpty)
     .option('--context <name>', 'the kubeconfig context', nonEmpty);
+}
+
+export function addScanFlags(command: Command): Command {
+  command
+    .argument('[KIND/NAME...]', 'only these objects; a KIND alone means all of its kind')
+    .option('-n, --namespace <name>', 'only this namespace', namespaceName)
+    .option('-l, --selector <labels>', 'only objects with these labels, in Git or in the cluster', nonEmpty);
+  return addClusterFlags(addSourceFlags(command));
 }
 
 export function addRegistrationFlags(command: Command): Command {
@@ -79,6 +88,17 @@ function releaseName(value: string): string {
 export function port(value: string): number {
   if (!/^\d{1,5}$/.test(value) || Number(value) > 65_535) throw new InvalidArgumentError('Expected 0 to 65535.');
   return Number(value);
+}
+
+export function count(value: string): number {
+  if (!/^[1-9]\d{0,8}$/.test(value)) throw new InvalidArgumentError('Expected a whole number above zero.');
+  return Number(value);
+}
+
+export function byteSize(value: string): number {
+  const bytes = Number((parseQuantity(value) ?? 0n) / 10n ** 9n);
+  if (bytes < 1024) throw new InvalidArgumentError('Expected a size of 1Ki or more, such as 100Mi.');
+  return bytes;
 }
 
 export function interval(value: string): number {

@@ -12,6 +12,14 @@ export function printJson(value: unknown): void {
   printLines(stringifyJson(value, 2).split('\n'));
 }
 
+/** At the reader's pace, and no further than it reads. */
+export async function printStream(chunks: AsyncIterable<string> | Iterable<string>): Promise<void> {
+  for await (const chunk of chunks) {
+    const error = await new Promise((resolve) => process.stdout.write(chunk, resolve));
+    if (error) return;
+  }
+}
+
 export function printNote(text: string): void {
   process.stderr.write(`driftgate: ${printable(text)}\n`);
 }

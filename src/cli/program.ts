@@ -1,9 +1,10 @@
 // The command tree. Each command imports what it needs only when it runs, so that `--help` is quick.
-import { readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { Command, CommanderError } from 'commander';
 import { InputError } from '../manifest/input-error.js';
-import { packageFile } from '../policy/package-files.js';
+import { packageVersion } from '../policy/package-files.js';
+import { adoptCommand } from './adopt.js';
+import { auditCommand } from './audit.js';
 import { checkCommand } from './check.js';
 import { demoCommand } from './demo.js';
 import { diffCommand } from './diff.js';
@@ -11,16 +12,27 @@ import { bindEnvironment } from './environment.js';
 import { explainCommand } from './explain.js';
 import { neatCommand } from './neat.js';
 import { EXIT } from './output.js';
+import { restoreCommand } from './restore.js';
 import { serveCommand } from './serve.js';
 import { webhooksCommand } from './webhooks.js';
 
-const COMMANDS = [serveCommand, demoCommand, webhooksCommand, checkCommand, explainCommand, diffCommand, neatCommand];
+const COMMANDS = [
+  serveCommand,
+  demoCommand,
+  webhooksCommand,
+  checkCommand,
+  explainCommand,
+  diffCommand,
+  neatCommand,
+  restoreCommand,
+  adoptCommand,
+  auditCommand,
+];
 
 export async function runProgram(argv: readonly string[]): Promise<void> {
-  const { version } = JSON.parse(readFileSync(packageFile('package.json'), 'utf8')) as { version: string };
   const program = new Command(basename(argv[1] ?? '') === 'kubectl-driftgate' ? 'kubectl driftgate' : 'driftgate')
     .description('Keeps a Kubernetes cluster equal to Git.')
-    .version(version)
+    .version(packageVersion())
     .addHelpText('after', '\nEvery flag also reads DRIFTGATE_<FLAG>. Exit status: 0 clean, 1 drift or denial, 2 error.')
     .configureOutput({ outputError: () => {} })
     .exitOverride();

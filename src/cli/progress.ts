@@ -13,6 +13,7 @@ export class Progress {
   }
 
   clear(): void {
-    if (this.isShown) process.stderr.write(CLEAR_LINE);
+    if (this.shownAt > -Infinity) process.stderr.write(CLEAR_LINE);
+    this.shownAt = -Infinity;
   }
 }

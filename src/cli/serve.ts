@@ -5,6 +5,8 @@ import {
   addExample,
   addRegistrationFlags,
   addSourceFlags,
+  byteSize,
+  count,
   interval,
   modeOption,
   nonEmpty,
@@ -27,6 +29,13 @@ export function serveCommand(program: Command): Command {
     .option('--port <port>', 'HTTPS: /validate and /mutate', port, 8443)
     .option('--metrics-port <port>', 'HTTP: /healthz, /readyz and /metrics', port, 9090)
     .option('--audit-log <file>', 'append audit events to this file (default: stdout)', nonEmpty)
+    .addOption(
+      new Option('--audit-max-size <size>', 'start a new audit file at this size')
+        .argParser(byteSize)
+        .default(100 * 2 ** 20, '100Mi'),
+    )
+    .option('--audit-keep <count>', 'delete all but this many rotated audit files (default: keep all)', count)
+    .option('--no-events', 'write no Kubernetes Events')
     .option('--cluster-name <name>', 'recorded in every audit event')
     .option(
       '--register <url>',

@@ -7,3 +7,9 @@ export function splitTarget(text: string): { kind: string; name?: string } {
   if (!kind) throw new InputError(`${quote(text)} is not KIND/NAME, such as deployment/web`);
   return { kind, name };
 }
+
+/** With no file, stdin. A file that is named twice is read once. */
+export function filesOrStdin(files: readonly string[]): string[] {
+  if (files.length === 0 && process.stdin.isTTY) throw new InputError('name a file, or pipe one in');
+  return files.length > 0 ? [...new Set(files)] : ['-'];
+}

@@ -31,6 +31,20 @@ export async function getObject(
   return api.get(`${collectionPath(kind, namespace)}/${encodeURIComponent(name)}`, options);
 }
 
+/** Replaces `object` if it has a resourceVersion, and else creates it. `query` names the field manager. */
+export function writeObject(
+  api: Api,
+  kind: KindInfo,
+  { namespace, name }: ObjectKey,
+  object: JsonObject,
+  query: string,
+): Promise<JsonObject> {
+  const collection = collectionPath(kind, namespace);
+  return stringAt(object, 'metadata', 'resourceVersion')
+    ? api.call('PUT', `${collection}/${encodeURIComponent(name)}?${query}`, { body: object })
+    : api.call('POST', `${collection}?${query}`, { body: object });
+}
+
 /** Page by page. A kind that the cluster lacks has no objects. */
 export async function* listObjects(
   api: Api,

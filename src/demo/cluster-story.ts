@@ -1,10 +1,11 @@
 // The demo on a real cluster. Every line of output under a `$` is kubectl's own.
+import { shellWord } from '../manifest/text.js';
 import { packageFile } from '../policy/package-files.js';
 import { ARGO_CONTROLLER, renderForSync } from './argo-stand-in.js';
 import { ADMIN, type ControlPlane, type KubectlOptions } from './control-plane.js';
 import type { GateProcess } from './gate-process.js';
 import type { Sample } from './sample.js';
-import { expectThat, heading, say, shellWord, showAuditLog } from './stage.js';
+import { expectThat, heading, say, showAuditLog } from './stage.js';
 
 const SHOP = ['-n', 'shop'];
 const NEW_TARGET = '[{"op":"replace","path":"/spec/template/spec/containers/0/env/0/value","value":"everyone"}]';

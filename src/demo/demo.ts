@@ -1,8 +1,10 @@
 // Sets the demo up in a temporary folder, and takes all of it down again, whatever happens.
+
 import { once } from 'node:events';
 import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
+import { shellWord } from '../manifest/text.js';
 import { ClusterStory } from './cluster-story.js';
 import { ProgramsUnavailable } from './conda.js';
 import { ControlPlane } from './control-plane.js';
@@ -10,7 +12,7 @@ import { GateProcess } from './gate-process.js';
 import { ensurePrograms, type Programs } from './programs.js';
 import { tellRecordedStory } from './recorded-story.js';
 import { Sample } from './sample.js';
-import { heading, progress, say, shellWord } from './stage.js';
+import { heading, progress, say } from './stage.js';
 
 export async function runDemo(keep: boolean, signal: AbortSignal): Promise<void> {
   const directory = await mkdtemp(join(tmpdir(), 'driftgate-demo-'));

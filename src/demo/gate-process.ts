@@ -48,8 +48,10 @@ export class GateProcess {
     await this.daemon.waitUntil('the new policy', async () => reloads() > before, signal);
   }
 
-  auditLines(): string[] {
-    return readFileSync(this.auditLog, 'utf8').split('\n').slice(0, -1);
+  /** Those of one type. */
+  auditLines(type = 'admission'): string[] {
+    const lines = readFileSync(this.auditLog, 'utf8').split('\n').slice(0, -1);
+    return lines.filter((line) => line.startsWith(`{"v":1,"type":"${type}"`));
   }
 
   auditEvents(): AdmissionEvent[] {

@@ -23,10 +23,6 @@ export function progress(text: string): void {
   process.stderr.write(`${text}\n`);
 }
 
-export function shellWord(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
-}
-
 /** The demo is also a check: it fails if the gate does not do what the story says. */
 export function expectThat(holds: boolean, expectation: string): void {
   if (!holds) throw new InputError(`the demo went wrong: expected ${expectation}`);

@@ -2,6 +2,8 @@
 
 export const DRIFT_ANNOTATION = 'driftgate.dev/drift';
 export const SEAL_ANNOTATION = 'driftgate.dev/seal';
+/** A command and not a state: mutation turns it into a grant, and removes it. */
+export const BREAK_GLASS_ANNOTATION = 'driftgate.dev/break-glass';
 export const GRANT_ANNOTATION = 'driftgate.dev/break-glass-grant';
 
 export const LAST_APPLIED_ANNOTATION = 'kubectl.kubernetes.io/last-applied-configuration';

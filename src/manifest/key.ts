@@ -49,6 +49,10 @@ export function parseKindId(id: string): GroupKind {
   return { group, kind };
 }
 
+export function namespaceKey(name: string): ObjectKey {
+  return { group: '', kind: 'Namespace', namespace: '', name };
+}
+
 export function resourceOf({ group, kind, namespace, name }: ObjectKey): ResourceName {
   return { group, kind, namespace: namespace || undefined, name };
 }

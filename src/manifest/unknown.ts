@@ -7,3 +7,7 @@ export const UNKNOWN_TEXT = '(unknown)';
 export function isUnknown(value: unknown): boolean {
   return Number.isNaN(value);
 }
+
+export function holdsUnknown(value: unknown): boolean {
+  return typeof value === 'object' && value !== null ? Object.values(value).some(holdsUnknown) : isUnknown(value);
+}

@@ -7,6 +7,8 @@ export type Mode = (typeof MODES)[number];
 
 export type ControllerRole = GitOpsTool | 'kubernetes' | 'knative';
 
+export type RoutineAllow = 'unmanaged' | 'controller-dry-runs' | 'control-plane' | 'no-change';
+
 export interface SubjectsSpec {
   users?: string[];
   groups?: string[];
@@ -23,6 +25,7 @@ export interface DriftPolicySpec {
   delegate?: (SubjectsSpec & { paths: string[]; create?: boolean; managers?: string[] })[];
   ignore?: string[];
   breakGlass?: { groups?: string[]; maxDuration?: string; holdSync?: boolean };
+  audit?: { omit?: RoutineAllow[] };
 }
 
 export const RENDERERS = ['plain', 'kustomize', 'helm'] as const;

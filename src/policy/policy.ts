@@ -2,7 +2,8 @@
 import { type Glob, matchesAnyGlob, parseGlob } from '../manifest/glob.js';
 import { isNamespace, kindId, type ObjectKey } from '../manifest/key.js';
 import { type Pattern, parsePattern } from '../manifest/pattern.js';
-import type { ControllerRole, DriftPolicyDocument, DriftPolicySpec, Mode } from './documents.js';
+import type { ControllerRole, DriftPolicyDocument, DriftPolicySpec, Mode, RoutineAllow } from './documents.js';
+import { parseDuration } from './duration.js';
 import { compileSubjects, includesUser, SERVICE_ACCOUNT_PREFIX, type Subjects, type User } from './subjects.js';
 
 export interface Delegation {
@@ -11,6 +12,11 @@ export interface Delegation {
   create: boolean;
   /** The field managers by which a scan, which sees no identities, knows these writes. */
   managers: readonly Glob[];
+}
+
+export interface BreakGlass extends Subjects {
+  maxDurationMs: number;
+  holdSync: boolean;
 }
 
 export interface Policy {
@@ -26,7 +32,9 @@ export interface Policy {
   trust: Subjects;
   delegations: readonly Delegation[];
   ignore: readonly Pattern[];
-  breakGlass: Subjects;
+  breakGlass: BreakGlass;
+  /** What the audit log leaves out. */
+  unaudited: readonly RoutineAllow[];
 }
 
 export function compilePolicy({ metadata, spec }: DriftPolicyDocument, base: DriftPolicySpec, mode?: Mode): Policy {
@@ -58,7 +66,12 @@ export function compilePolicy({ metadata, spec }: DriftPolicyDocument, base: Dri
         managers: (entry.managers ?? []).map(parseGlob),
       })),
     ignore: both.flatMap((s) => s.ignore ?? []).map(parsePattern),
-    breakGlass: compileSubjects([{ groups: spec.breakGlass?.groups }]),
+    breakGlass: {
+      ...compileSubjects([{ groups: spec.breakGlass?.groups }]),
+      maxDurationMs: parseDuration(spec.breakGlass?.maxDuration ?? base.breakGlass?.maxDuration ?? '') ?? 0,
+      holdSync: spec.breakGlass?.holdSync ?? false,
+    },
+    unaudited: spec.audit?.omit ?? [],
   };
 }
 
@@ -66,9 +79,11 @@ export function compilePolicy({ metadata, spec }: DriftPolicyDocument, base: Dri
 export function policyFor(policies: readonly Policy[], key: ObjectKey): Policy | undefined {
   const id = kindId(key);
   const namespace = isNamespace(key) ? key.name : key.namespace;
-  return policies.find(
-    ({ kinds, namespaces }) => kinds.has(id) && (!namespaces || (namespace && matchesAnyGlob(namespaces, namespace))),
-  );
+  return policies.find((policy) => policy.kinds.has(id) && coversNamespace(policy, namespace));
+}
+
+export function coversNamespace({ namespaces }: Policy, namespace: string): boolean {
+  return !namespaces || (namespace !== '' && matchesAnyGlob(namespaces, namespace));
 }
 
 /** A scan compares kinds that no policy protects, too. The default comes last. */
@@ -85,4 +100,10 @@ export function protectedKinds(policies: readonly Policy[]): string[] {
 /** A service account that acts by itself, not for a person. */
 export function isAutomation(policy: Policy, user: User): boolean {
   return user.username.startsWith(SERVICE_ACCOUNT_PREFIX) && !includesUser(policy.people, user);
+}
+
+/** A controller, a trusted account or a restore: never to be refused for the metadata that it copies. */
+export function isMachinery({ controllers, trust, delegations }: Policy, user: User): boolean {
+  const restorers = delegations.flatMap(({ create, subjects }) => (create ? subjects : []));
+  return [...Object.values(controllers), trust, ...restorers].some((subjects) => includesUser(subjects, user));
 }

@@ -11,6 +11,7 @@ import { quote, shorten } from '../manifest/text.js';
 import type { Located } from '../manifest/yaml/convert.js';
 import { lineOf, linesAt } from '../manifest/yaml/lines.js';
 import type { DriftPolicySpec, PolicyDocument } from './documents.js';
+import { parseDuration } from './duration.js';
 import { nearest } from './nearest.js';
 import { packageFile } from './package-files.js';
 
@@ -99,6 +100,9 @@ function findMeaningFault(spec: DriftPolicySpec): Fault | undefined {
   for (const [index, id] of (spec.match?.kinds ?? []).entries()) {
     const problem = kindProblem(id);
     if (problem) return [['spec', 'match', 'kinds', index], problem];
+  }
+  if (parseDuration(spec.breakGlass?.maxDuration ?? '') === 0) {
+    return [['spec', 'breakGlass', 'maxDuration'], 'spec.breakGlass.maxDuration must be more than zero'];
   }
   const pathLists: [Steps, string[]][] = [
     [['spec', 'ignore'], spec.ignore ?? []],

@@ -16,13 +16,22 @@ import { attribute } from './cause.js';
 import { Evidence } from './evidence.js';
 import { driftedFinding, extraFinding, missingFinding, toleratedIn } from './findings.js';
 import { readBatch } from './read-batch.js';
-import type { Report, ScanError } from './report.js';
+import type { Finding, Report, ScanError } from './report.js';
 import { type Scope, selectsKey, selectsLabels } from './scope.js';
 import { sift } from './sift.js';
 import { PARALLEL_REQUESTS, Surroundings } from './surroundings.js';
 import { Tally } from './tally.js';
 import { Warnings } from './warnings/warnings.js';
 import { timeOf } from './writers.js';
+
+export interface Drifted {
+  finding: Finding;
+  declared: Declared;
+  /** Absent for a missing object. */
+  evidence?: Evidence;
+  /** In the order of the finding's changes. */
+  changes: readonly Change[];
+}
 
 export interface ScanInput {
   api: Api;
@@ -31,6 +40,8 @@ export interface ScanInput {
   /** Sources that did not load, so that `baseline` lacks their objects. */
   sourceErrors: readonly ScanError[];
   scope: Scope;
+  /** Gets each finding about an object in Git with the unmasked objects behind it. */
+  onDrift?: (drifted: Drifted) => void;
   onProgress?: (done: number, total: number) => void;
 }
 
@@ -71,7 +82,11 @@ class Scan {
     await this.limit.map(this.batches, (batch) => this.read(batch));
     await this.limit.map(this.differing, ({ evidence, drift }) => this.explain(evidence, drift));
     await this.limit.map(this.missing, async (declared) => {
-      this.tally.findings.push(missingFinding(declared, await this.changedAt(declared), this.lastSyncAt));
+      this.found({
+        finding: missingFinding(declared, await this.changedAt(declared), this.lastSyncAt),
+        declared,
+        changes: [],
+      });
     });
     return this.tally.report(this.input.baseline.snapshots, await this.warnings.find());
   }
@@ -162,7 +177,12 @@ class Scan {
       const isAutoscalers = change === replicas && attribution.manager === 'kube-controller-manager';
       return isAutoscalers && typeof autoscaling === 'object' ? autoscaling : attribution;
     });
-    this.tally.findings.push(finding);
+    this.found({ finding, declared: evidence.declared, evidence, changes: drift });
+  }
+
+  private found(drifted: Drifted): void {
+    this.tally.findings.push(drifted.finding);
+    this.input.onDrift?.(drifted);
   }
 
   private async changedAt({ origin, file, rendering }: Declared): Promise<number> {

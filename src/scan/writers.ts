@@ -4,6 +4,9 @@ import type { FieldWriter } from '../manifest/managed-fields.js';
 /** A `pipeline` applies whole manifests to an object that no GitOps controller writes: it may be a person too. */
 export type WriterRole = 'gitops' | 'pipeline' | 'person' | 'tool';
 
+/** Flux takes over the fields of a manager whose name starts like this, so that none lingers when Git drops it. */
+export const RESTORE_MANAGER = 'kubectl-driftgate';
+
 const GITOPS = [
   'argocd-controller',
   'argocd-application-controller',
@@ -20,6 +23,7 @@ export function rolesOf(writers: readonly FieldWriter[], isChart: boolean): (wri
   const hasController = writers.some(({ manager }) => GITOPS.includes(manager));
   return ({ manager, isApply, subresource }) => {
     if (GITOPS.includes(manager)) return 'gitops';
+    if (manager === RESTORE_MANAGER) return 'pipeline';
     const applies = APPLYING.includes(manager) || (manager === 'kubectl' && isApply) || (manager === 'helm' && isChart);
     if (applies && !subresource && !hasController) return 'pipeline';
     return HAND_TOOLS.test(manager) ? 'person' : 'tool';

@@ -6,6 +6,7 @@ import { parseJson } from '../manifest/json-text.js';
 import { parseDuration } from '../policy/duration.js';
 import type { Gate } from './gate.js';
 import { describeError, type Log } from './log.js';
+import type { Metrics } from './metrics.js';
 
 /** A legal 1 MB ConfigMap can make a review of 12.5 MB. */
 export const MAX_REVIEW_BYTES = 32 * 1024 * 1024;
@@ -25,7 +26,12 @@ interface ReviewRoute {
   Querystring: { timeout?: unknown };
 }
 
-export function admissionServer(gate: Gate, tls: { cert: string; key: string }, log: Log): FastifyInstance {
+export function admissionServer(
+  gate: Gate,
+  tls: { cert: string; key: string },
+  metrics: Metrics,
+  log: Log,
+): FastifyInstance {
   const server = Fastify({
     https: { cert: tls.cert, key: tls.key, minVersion: 'TLSv1.2' },
     bodyLimit: MAX_REVIEW_BYTES,
@@ -39,9 +45,13 @@ export function admissionServer(gate: Gate, tls: { cert: string; key: string }, 
   server.addContentTypeParser('application/json', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
 
   for (const route of ['validate', 'mutate'] as const) {
+    const duration = metrics.duration.labels({ route });
     server.post<ReviewRoute>(`/${route}`, async ({ body, query }) => {
       const timeoutMs = Math.min(parseDuration(String(query.timeout)) || DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
-      return reviewReply(await gate[route](parseJson(body?.toString() ?? ''), timeoutMs));
+      const startedAt = performance.now();
+      const response = await gate[route](parseJson(body?.toString() ?? ''), timeoutMs);
+      duration.observe((performance.now() - startedAt) / 1000);
+      return reviewReply(response);
     });
   }
 

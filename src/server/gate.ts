@@ -1,7 +1,7 @@
 // One review in, one reply out: fetch the facts, decide, write the audit event.
 import { decide, decideAfterError } from '../admission/decide.js';
 import type { Facts } from '../admission/facts.js';
-import { canBeStamped, patchFor, withOldGateKeys } from '../admission/mutation.js';
+import { asValidationSeesIt, canBeStamped, mutationWarnings, patchFor } from '../admission/mutation.js';
 import { type AdmissionRequest, parseReview } from '../admission/request.js';
 import { type AdmissionResponse, mutationResponse, validationResponse } from '../admission/response.js';
 import { isViolation, type Verdict } from '../admission/verdict.js';
@@ -26,9 +26,29 @@ export interface GateParts {
   staleFor(): number | undefined;
   api: Api | undefined;
   clusterName: string | undefined;
-  audit(event: AdmissionEvent): void;
+  /** Called before the reply. */
+  record(decided: Decided): void;
   onError(error: unknown, uid: string): void;
 }
+
+export interface Decided {
+  request: AdmissionRequest;
+  verdict: Verdict;
+  facts: Facts;
+  event: AdmissionEvent;
+}
+
+interface Pass {
+  /** The request to decide on. */
+  view(request: AdmissionRequest, facts: Facts): AdmissionRequest;
+  deservesSecondLook(verdict: Verdict): boolean;
+}
+
+const VALIDATION: Pass = { view: (request) => request, deservesSecondLook: isViolation };
+const MUTATION: Pass = {
+  view: asValidationSeesIt,
+  deservesSecondLook: ({ decision, windowChange }) => decision === 'annotate' || windowChange?.action === 'opened',
+};
 
 interface Outcome extends Gathered {
   verdict: Verdict;
@@ -40,9 +60,9 @@ export class Gate {
 
   async validate(review: Json, timeoutMs: number): Promise<AdmissionResponse> {
     const request = parseReview(review, this.parts.knowledge().catalog);
-    const { verdict, facts, incomplete } = await this.judge(request, timeoutMs, isViolation);
+    const { verdict, facts, incomplete } = await this.judge(request, timeoutMs, VALIDATION);
     const context = { cluster: this.parts.clusterName, catalog: facts.catalog, now: facts.now, incomplete };
-    this.parts.audit(admissionEvent(request, verdict, context));
+    this.parts.record({ request, verdict, facts, event: admissionEvent(request, verdict, context) });
 
     const response = validationResponse(request, verdict, this.parts.staleFor());
     if (incomplete.length === 0 || verdict.reason !== 'unmanaged' || verdict.policy?.mode === 'audit') return response;
@@ -53,30 +73,25 @@ export class Gate {
   async mutate(review: Json, timeoutMs: number): Promise<AdmissionResponse> {
     const request = parseReview(review, this.parts.knowledge().catalog);
     if (!canBeStamped(request)) return mutationResponse(request.uid, []);
-    const wouldStamp = ({ decision }: Verdict): boolean => decision === 'annotate';
-    const { verdict, facts } = await this.judge(withOldGateKeys(request), timeoutMs, wouldStamp);
-    return mutationResponse(request.uid, patchFor(request, verdict, facts));
+    const { verdict, facts } = await this.judge(request, timeoutMs, MUTATION);
+    return mutationResponse(request.uid, patchFor(request, verdict, facts), mutationWarnings(request, verdict, facts));
   }
 
-  private async judge(
-    request: AdmissionRequest,
-    timeoutMs: number,
-    deservesSecondLook: (verdict: Verdict) => boolean,
-  ): Promise<Outcome> {
+  private async judge(request: AdmissionRequest, timeoutMs: number, pass: Pass): Promise<Outcome> {
     const waitMs = timeoutMs * WAITING_SHARE;
     const giveUpAt = performance.now() + waitMs;
     const gathered = await gatherRelated(request, this.parts.knowledge(), this.parts.api, waitMs);
-    const first = this.decideOn(request, gathered);
-    if (!deservesSecondLook(first.verdict)) return first;
+    const first = this.decideOn(request, gathered, pass);
+    if (!pass.deservesSecondLook(first.verdict)) return first;
 
     await within(giveUpAt - performance.now(), this.parts.refresh(FRESH_MS, PATIENCE_MS));
-    return this.parts.knowledge().baseline === first.facts.baseline ? first : this.decideOn(request, gathered);
+    return this.parts.knowledge().baseline === first.facts.baseline ? first : this.decideOn(request, gathered, pass);
   }
 
-  private decideOn(request: AdmissionRequest, gathered: Gathered): Outcome {
+  private decideOn(request: AdmissionRequest, gathered: Gathered, { view }: Pass): Outcome {
     const facts: Facts = { ...this.parts.knowledge(), related: gathered.related, now: new Date() };
     try {
-      return { ...gathered, facts, verdict: decide(request, facts) };
+      return { ...gathered, facts, verdict: decide(view(request, facts), facts) };
     } catch (error) {
       this.parts.onError(error, request.uid);
       return { ...gathered, facts, verdict: decideAfterError(request, facts) };

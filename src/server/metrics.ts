@@ -1,34 +1,69 @@
-import { Counter, Gauge, Registry } from 'prom-client';
-import type { AdmissionEvent } from '../audit/event.js';
+// Every label takes its values from a fixed list or from the configuration, never from a request.
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import type { BaselineTracker } from '../baseline/tracker.js';
 
 export class Metrics {
   readonly registry = new Registry();
+  private readonly registers = [this.registry];
 
-  private readonly decisions = new Counter({
+  readonly decisions = new Counter({
     name: 'driftgate_decisions_total',
     help: 'Validated requests, by decision and reason.',
     labelNames: ['decision', 'reason'],
-    registers: [this.registry],
+    registers: this.registers,
+  });
+
+  readonly duration = new Histogram({
+    name: 'driftgate_admission_duration_seconds',
+    help: 'From a received review to its reply.',
+    labelNames: ['route'],
+    buckets: [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2, 5],
+    registers: this.registers,
+  });
+
+  readonly gitErrors = new Counter({
+    name: 'driftgate_git_errors_total',
+    help: 'Checks of a source that failed to fetch, render or parse it.',
+    labelNames: ['source'],
+    registers: this.registers,
   });
 
   readonly auditWriteErrors = new Counter({
     name: 'driftgate_audit_write_errors_total',
     help: 'Audit events that went to stderr because the audit log could not be written.',
-    registers: [this.registry],
+    registers: this.registers,
   });
 
-  constructor(baselineAgeMs: () => number | undefined) {
+  readonly kubeEvents = new Counter({
+    name: 'driftgate_kubernetes_events_total',
+    help: 'Kubernetes Events that were written, failed, or were dropped by the rate limit.',
+    labelNames: ['result'],
+    registers: this.registers,
+  });
+
+  constructor(tracker: () => BaselineTracker) {
+    const { registers, gitErrors } = this;
     new Gauge({
       name: 'driftgate_baseline_age_seconds',
       help: 'Time since the stalest source was last found current; 0 with no baseline.',
-      registers: [this.registry],
+      registers,
       collect(): void {
-        this.set((baselineAgeMs() ?? 0) / 1000);
+        this.set((tracker().age ?? 0) / 1000);
       },
     });
-  }
-
-  count({ decision, reason }: AdmissionEvent): void {
-    this.decisions.inc({ decision, reason });
+    new Gauge({
+      name: 'driftgate_baseline_info',
+      help: 'The commit in force for each source that has loaded.',
+      labelNames: ['source', 'revision'],
+      registers,
+      collect(): void {
+        this.reset();
+        for (const { config, origin } of tracker().current.snapshots) {
+          this.set({ source: config.name, revision: origin.revision ?? '' }, 1);
+          // A counter that first appears at 1 shows no increase.
+          gitErrors.inc({ source: config.name }, 0);
+        }
+      },
+    });
   }
 }

@@ -1,6 +1,7 @@
 // Fetches the live objects that a decision needs beside the one in the request. They are read when asked for and
 // never cached: such requests are rare, and an owner that has just changed must count.
 import { setMaxListeners } from 'node:events';
+import { needsNamespace } from '../admission/break-glass/window.js';
 import { deletesNamespace } from '../admission/decide.js';
 import type { HeldObject, Related } from '../admission/facts.js';
 import { knativeServiceOf } from '../admission/ownership.js';
@@ -12,7 +13,7 @@ import { getObject, listObjects, METADATA_ONLY } from '../cluster/objects.js';
 import type { Catalog } from '../manifest/catalog.js';
 import { causeOf } from '../manifest/input-error.js';
 import { type JsonObject, stringAt } from '../manifest/json.js';
-import { describeObject, type GroupKind, kindId, type ObjectKey, parseKindId } from '../manifest/key.js';
+import { describeObject, type GroupKind, kindId, namespaceKey, type ObjectKey, parseKindId } from '../manifest/key.js';
 import { type Policy, policyFor, protectedKinds } from '../policy/policy.js';
 
 export interface Knowledge {
@@ -48,14 +49,19 @@ class Gathering {
 
   async gather(request: AdmissionRequest): Promise<Gathered> {
     const { incomplete } = this;
-    if (deletesNamespace(request)) return { related: { held: await this.held(request.key.name) }, incomplete };
+    if (deletesNamespace(request)) {
+      return { related: { held: await this.held(request.key.name), namespace: request.oldObject }, incomplete };
+    }
 
     const workloadKey = workloadOf(request);
-    const workload = workloadKey && (await this.get(workloadKey));
+    const [workload, namespace] = await Promise.all([
+      workloadKey && this.get(workloadKey),
+      needsNamespace(request, this.knowledge) ? this.get(namespaceKey(request.key.namespace)) : undefined,
+    ]);
     const serviceKey = workloadKey
       ? knativeServiceOf(workloadKey, workload)
       : (knativeServiceOf(request.key, request.oldObject) ?? knativeServiceOf(request.key, request.object));
-    return { related: { workload, knativeService: serviceKey && (await this.get(serviceKey)) }, incomplete };
+    return { related: { workload, namespace, knativeService: serviceKey && (await this.get(serviceKey)) }, incomplete };
   }
 
   private async get(key: ObjectKey): Promise<JsonObject | undefined> {

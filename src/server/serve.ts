@@ -1,7 +1,6 @@
 // The server's life: check everything, listen, load the baseline, register, and keep all of it current.
 import type { AddressInfo } from 'node:net';
 import type { FastifyInstance } from 'fastify';
-import { AuditWriter } from '../audit/writer.js';
 import { Api } from '../cluster/api.js';
 import type { ClusterOptions } from '../cluster/connection.js';
 import { ensureCertificates } from '../install/certificate-dir.js';
@@ -10,22 +9,23 @@ import { causeOf, InputError } from '../manifest/input-error.js';
 import { type PolicyFile, readPolicyFiles } from '../policy/files.js';
 import type { Configuration } from '../policy/load.js';
 import { admissionServer } from './admission-routes.js';
+import { type AuditOptions, AuditTrail } from './audit-trail.js';
 import { ClusterSync } from './cluster-sync.js';
 import { Gate } from './gate.js';
 import { healthServer } from './health-routes.js';
-import { createLog, describeError, FaultLog, type Log } from './log.js';
+import { KubeEvents } from './kube-events.js';
+import { createLog, describeError } from './log.js';
 import { Metrics } from './metrics.js';
 import { PolicyWatcher } from './policy-watcher.js';
 import { repeat } from './repeat.js';
 import { GateState } from './state.js';
 
-export interface ServeOptions extends ClusterOptions, RegistrationOptions {
+export interface ServeOptions extends AuditOptions, ClusterOptions, RegistrationOptions {
   policy?: string[];
-  clusterName?: string;
   host: string;
   port: number;
   metricsPort: number;
-  auditLog?: string;
+  events: boolean;
   poll: number;
   register?: string;
 }
@@ -71,25 +71,34 @@ async function run(
   );
   const registration = options.register ? registrationFor(options.register, certificates, options) : undefined;
 
-  const metrics = new Metrics(() => state.tracker.age);
-  const audit = openAuditLog(options.auditLog, metrics, log);
+  const metrics = new Metrics(() => state.tracker);
+  const audit = new AuditTrail(options, state.knowledge().policies, policyFiles, metrics, log);
   defer(() => audit.close());
+  state.observer = {
+    loaded: (snapshot) => audit.baselineLoaded(snapshot),
+    failed: ({ name }) => metrics.gitErrors.inc({ source: name }),
+  };
+  defer(() => {
+    state.observer = undefined;
+  });
+  const events = api && options.events ? new KubeEvents(api, metrics, log) : undefined;
   const gate = new Gate({
     knowledge: () => state.knowledge(),
     refresh: (maxAgeMs, patienceMs) => state.tracker.refresh(maxAgeMs, patienceMs),
     staleFor: () => state.tracker.staleFor,
     api,
     clusterName: options.clusterName,
-    audit: (event) => {
-      audit.write(event);
-      metrics.count(event);
+    record: (decided) => {
+      audit.decided(decided);
+      metrics.decisions.inc({ decision: decided.verdict.decision, reason: decided.verdict.reason });
+      events?.post(decided);
     },
     onError: (error, uid) => log.error({ uid, cause: describeError(error) }, 'internal error'),
   });
 
   let unready: string | undefined = 'the baseline is not loaded yet';
   const health = healthServer(() => (signal.aborted ? 'shutting down' : unready), metrics.registry);
-  const admission = admissionServer(gate, certificates, log);
+  const admission = admissionServer(gate, certificates, metrics, log);
   defer(() => health.close());
   defer(() => admission.close());
   const port = await listen(admission, options.host, options.port);
@@ -100,12 +109,14 @@ async function run(
   unready = 'the webhooks are not registered yet';
   const cluster = api && new ClusterSync(api, state, registration, log);
   await cluster?.sync();
+  audit.started();
   state.announceBaseline();
   unready = undefined;
   log.info({ host: options.host, port, metricsPort, cluster: api?.server }, 'ready');
 
   const reload = async (files: PolicyFile[]): Promise<void> => {
     await state.reconfigure(configure(files));
+    if (!signal.aborted) audit.policyChanged(state.knowledge().policies, files);
     await cluster?.resync();
   };
   const watcher = new PolicyWatcher(policyPaths, policyFiles, reload, log);
@@ -114,15 +125,6 @@ async function run(
   void repeat(options.poll, signal, () => cluster?.resync());
   await repeat(options.poll, signal, () => void state.tracker.refresh());
   log.info(registration ? 'stopping; the webhook configurations stay registered' : 'stopping');
-}
-
-function openAuditLog(file: string | undefined, metrics: Metrics, log: Log): AuditWriter {
-  const faults = new FaultLog(log);
-  return new AuditWriter(file, (line, error) => {
-    metrics.auditWriteErrors.inc();
-    faults.report('cannot write the audit log; events follow on stderr', new InputError(causeOf(error)));
-    process.stderr.write(line);
-  });
 }
 
 async function listen(server: FastifyInstance, host: string, port: number): Promise<number> {

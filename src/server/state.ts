@@ -12,7 +12,13 @@ import { FaultLog, type Log } from './log.js';
 import type { Knowledge } from './related.js';
 import { pause } from './repeat.js';
 
+export interface BaselineObserver {
+  loaded(snapshot: Snapshot): void;
+  failed(source: SourceConfig): void;
+}
+
 export class GateState {
+  observer: BaselineObserver | undefined;
   private discovered: readonly KindInfo[] = [];
   private cached: Knowledge | undefined;
   private readonly faults: FaultLog;
@@ -53,13 +59,18 @@ export class GateState {
       const fatal = errors.find((error) => !(error instanceof UnreachableError));
       if (fatal) throw fatal;
       if (isLoaded) return;
-      for (const error of errors) this.faults.report('not ready: waiting for the source', error);
+      for (const { config, error } of this.tracker.failures) {
+        this.observer?.failed(config);
+        this.faults.report('not ready: waiting for the source', error);
+      }
     } while (await pause(retryMs, signal));
   }
 
   /** Logs the present baseline, and from here on every change and failure. */
   announceBaseline(): void {
-    const loaded = ({ origin, manifests }: Snapshot): void => {
+    const loaded = (snapshot: Snapshot): void => {
+      const { origin, manifests } = snapshot;
+      this.observer?.loaded(snapshot);
       this.faults.clear();
       const fields = { source: describeOrigin(origin), revision: origin.revision, objects: manifests.length };
       this.log[manifests.length > 0 ? 'info' : 'warn'](fields, 'baseline loaded');
@@ -67,8 +78,10 @@ export class GateState {
     this.tracker.current.snapshots.forEach(loaded);
     this.tracker.events = {
       loaded,
-      failed: (location, error, age) =>
-        this.faults.report(`keeping the last good baseline of ${location}`, error, { age: formatAge(age ?? 0) }),
+      failed: ({ config, location, error }, age) => {
+        this.observer?.failed(config);
+        this.faults.report(`keeping the last good baseline of ${location}`, error, { age: formatAge(age ?? 0) });
+      },
     };
   }
 

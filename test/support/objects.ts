@@ -8,6 +8,8 @@ export const HPA = sa('kube-system', 'horizontal-pod-autoscaler');
 
 export const DRIFT = 'driftgate.dev/drift';
 export const SEAL = 'driftgate.dev/seal';
+export const BREAK_GLASS = 'driftgate.dev/break-glass';
+export const GRANT = 'driftgate.dev/break-glass-grant';
 export const TRACKING_ID = 'argocd.argoproj.io/tracking-id';
 export const IMAGE = 'spec.template.spec.containers[name=web].image';
 

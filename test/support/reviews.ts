@@ -1,3 +1,4 @@
+import jsonPatch from 'fast-json-patch';
 import { decide } from '../../src/admission/decide.js';
 import { explainVerdict } from '../../src/admission/message.js';
 import { parseReview } from '../../src/admission/request.js';
@@ -80,9 +81,15 @@ export function gateOver(known, parts = {}) {
     knowledge: () => known,
     refresh: async () => {},
     staleFor: () => undefined,
-    audit: (event) => events.push(event),
+    record: ({ event }) => events.push(event),
     onError: (error) => errors.push(error),
     ...parts,
   });
   return { gate, events, errors };
+}
+
+/** The object as mutation leaves it. */
+export async function mutated(world, before, after, options) {
+  const { patch } = await gateOver(knowledge(world)).gate.mutate(review(before, after, options), 1000);
+  return patch ? jsonPatch.applyPatch(after, JSON.parse(atob(patch)), true, false).newDocument : after;
 }

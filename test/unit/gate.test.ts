@@ -1,5 +1,4 @@
 import fc from 'fast-check';
-import jsonPatch from 'fast-json-patch';
 import { describe, expect, test } from 'vitest';
 import { InputError } from '../../src/manifest/input-error.js';
 import { seeded } from '../support/forms.js';
@@ -15,17 +14,11 @@ import {
   withMetadata,
   withSpec,
 } from '../support/objects.js';
-import { gateOver, knowledge, review, scaleReview } from '../support/reviews.js';
+import { gateOver, knowledge, mutated, review, scaleReview } from '../support/reviews.js';
 import { leaves } from '../support/workloads.js';
 
 const web = marked.argocd(deployment());
 const git = [deployment()];
-
-/** The object as mutation leaves it. */
-async function mutated(world, before, after, options) {
-  const { patch } = await gateOver(knowledge(world)).gate.mutate(review(before, after, options), 1000);
-  return patch ? jsonPatch.applyPatch(after, JSON.parse(atob(patch)), true, false).newDocument : after;
-}
 
 const recordOf = (object) => JSON.parse(object.metadata.annotations?.[DRIFT] ?? 'null');
 

@@ -1,5 +1,6 @@
 // The parts of a kustomization that set a value without looking like the object: images, replicas, generators and
 // JSON patches.
+import { splitImage } from '../../manifest/image.js';
 import type { Place } from '../../manifest/input-error.js';
 import { type Json, listAt, type RawPath, stringAt, valueAlong, valueAt } from '../../manifest/json.js';
 import type { Located } from '../../manifest/yaml/convert.js';
@@ -51,7 +52,7 @@ function imageSetter(entry: Document): Setter {
   );
   return (path, value) => {
     if (path.at(-1) !== 'image' || typeof value !== 'string') return undefined;
-    const [, repository, tag, pinned] = /^(.*?)(?::([^:/@]+))?(?:@(.*))?$/s.exec(value) ?? [];
+    const { repository, tag, digest: pinned } = splitImage(value);
     const fits = repository === (newName ?? name) && (newTag ?? tag) === tag && (digest ?? pinned) === pinned;
     return fits ? placeIn(entry, digest ? 'digest' : newTag ? 'newTag' : 'newName') : undefined;
   };

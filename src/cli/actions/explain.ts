@@ -20,10 +20,12 @@ import { EXIT, printJson, printLines } from '../output.js';
 const RULES: Record<Reason, { row?: number; text: string }> = {
   unmanaged: { row: 1, text: 'the object is not owned' },
   'control-plane': { row: 2, text: 'the requester is a Kubernetes controller' },
+  'sync-held': { row: 3, text: 'not while the sync would undo a hotfix inside a break-glass window' },
   gitops: { row: 3, text: "the requester is the object's own GitOps controller, or is trusted" },
   'no-change': { row: 4, text: 'nothing protected changes' },
   delegated: { row: 5, text: 'every change is delegated to this requester' },
   'matches-git': { row: 6, text: "every change arrives at Git's value" },
+  'break-glass': { row: 7, text: 'the requester holds a break-glass window on it' },
   'foreign-manager': { row: 8, text: 'the requester is another GitOps tool' },
   'manual-change': { row: 9, text: 'no earlier rule allows it' },
   'internal-error': { text: 'the gate could not decide' },

@@ -1,5 +1,10 @@
 // meta/v1: what every kind shares.
-import { BOOKKEEPING_ANNOTATIONS, GATE_ANNOTATIONS, RESTART_ANNOTATIONS } from '../annotations.js';
+import {
+  BOOKKEEPING_ANNOTATIONS,
+  BREAK_GLASS_ANNOTATION,
+  GATE_ANNOTATIONS,
+  RESTART_ANNOTATIONS,
+} from '../annotations.js';
 import type { JsonObject } from '../json.js';
 import { dropped, keepEmpty, keyedBy, mapOf, omitEmpty, optional, type Shape, stringMap, struct } from '../shape.js';
 
@@ -26,7 +31,10 @@ export function objectMetadata(labels: Shape = stringMap): Shape {
   return {
     ...struct({
       labels,
-      annotations: mapOf(keepEmpty, dropping([...BOOKKEEPING_ANNOTATIONS, ...GATE_ANNOTATIONS])),
+      annotations: mapOf(
+        keepEmpty,
+        dropping([...BOOKKEEPING_ANNOTATIONS, ...GATE_ANNOTATIONS, BREAK_GLASS_ANNOTATION]),
+      ),
       ownerReferences,
     }),
     values: dropped,

@@ -5,6 +5,11 @@ import { resolvePlainScalar } from './scalar.js';
 
 /** YAML that kubectl reads back as the same values, and that holds nothing a terminal would act on. */
 export function writeYaml(value: Json): string {
+  return writeStyled(value, true);
+}
+
+/** `indentSeq` is whether a list stands deeper than its key. */
+export function writeStyled(value: Json, indentSeq: boolean): string {
   const document = new Document(value, { version: '1.1', aliasDuplicateObjects: false });
   visit(document, {
     Scalar(_, node) {
@@ -15,7 +20,7 @@ export function writeYaml(value: Json): string {
       if (isRisky || node.value.trim() === '') node.type = Scalar.QUOTE_DOUBLE;
     },
   });
-  const text = document.toString({ directives: false, lineWidth: 0, doubleQuotedAsJSON: true });
+  const text = document.toString({ directives: false, indentSeq, lineWidth: 0, doubleQuotedAsJSON: true });
   // What is left stands in double quotes, where this is its escape.
   return text.replace(/[^\n\t]+/g, printable);
 }

@@ -1,0 +1,82 @@
+// `driftgate audit list` and `verify` over a million events from two replicas.
+import assert from 'node:assert';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { stat } from 'node:fs/promises';
+import { join } from 'node:path';
+import { text } from 'node:stream/consumers';
+import type { AdmissionEvent } from '../dist/audit/event.js';
+import { LogFile } from '../dist/audit/log-file.js';
+import { AuditWriter } from '../dist/audit/writer.js';
+import { type Figure, MAIN, PRINT_PEAK_MEMORY, peakMebibytes } from './measure.js';
+
+const EVENTS = 1_000_000;
+const REPLICAS = 2;
+const MAX_MEBIBYTES = 200;
+const NEWLINE = 10;
+
+export async function auditMemory(directory: string): Promise<Figure[]> {
+  const files = Array.from({ length: REPLICAS }, (_, replica) =>
+    writeLog(join(directory, `${replica}.jsonl`), replica),
+  );
+  const bytes = (await Promise.all(files.map((file) => stat(file)))).reduce((sum, { size }) => sum + size, 0);
+  const figures: Figure[] = [{ measure: 'input', value: `${EVENTS} events, ${Math.round(bytes / 2 ** 20)} MiB` }];
+  const runs: [args: string[], minimumLines: number][] = [
+    [['list'], EVENTS],
+    [['list', '-o', 'json'], EVENTS],
+    [['list', '-o', 'csv'], EVENTS],
+    [['list', '--summary'], 1000],
+    [['verify'], REPLICAS],
+  ];
+  for (const [args, minimumLines] of runs) {
+    const startedAt = performance.now();
+    const child = spawn(process.execPath, [PRINT_PEAK_MEMORY, MAIN, 'audit', ...args, ...files]);
+    let lines = 0;
+    child.stdout.on('data', (chunk: Buffer) => {
+      for (let at = chunk.indexOf(NEWLINE); at !== -1; at = chunk.indexOf(NEWLINE, at + 1)) lines++;
+    });
+    const [stderr, [status]] = await Promise.all([text(child.stderr), once(child, 'close')]);
+    assert(status === 0 && lines >= minimumLines, `${lines} lines, exit ${status}: ${stderr}`);
+    const peak = peakMebibytes(stderr);
+    const value = `${peak} MiB at most, ${((performance.now() - startedAt) / 1000).toFixed(1)} s`;
+    figures.push({
+      measure: `audit ${args.join(' ')}`,
+      value,
+      target: `under ${MAX_MEBIBYTES} MiB`,
+      isMet: peak < MAX_MEBIBYTES,
+    });
+  }
+  return figures;
+}
+
+function writeLog(path: string, replica: number): string {
+  const file = new LogFile(path, { maxBytes: Infinity, keep: undefined });
+  const writer = new AuditWriter(file, undefined, { unwritten: assert.fail, unrotated: assert.ifError });
+  for (let index = replica; index < EVENTS; index += REPLICAS) writer.write(sampleEvent(index));
+  file.close();
+  return path;
+}
+
+/** 2,000 objects, each changed by a controller and by several of 70 people. */
+function sampleEvent(index: number): AdmissionEvent {
+  const isManual = index % 11 === 0;
+  const name = `app-${index % 2000}`;
+  return {
+    type: 'admission',
+    time: new Date(Date.UTC(2026, 0, 5) + index * 100).toISOString(),
+    uid: `00000000-0000-4000-8000-${String(index).padStart(12, '0')}`,
+    decision: isManual ? 'deny' : 'allow',
+    reason: isManual ? 'manual-change' : 'gitops',
+    mode: 'enforce',
+    policy: 'default',
+    dryRun: false,
+    operation: 'UPDATE',
+    user: { username: isManual ? `dev-${index % 70}@example.com` : 'controller', groups: ['system:authenticated'] },
+    resource: { group: 'apps', kind: 'Deployment', namespace: 'shop', name },
+    owner: { tool: 'argocd', name: 'shop' },
+    baseline: { revision: '0'.repeat(40), file: `apps/${name}.yaml`, line: 1 },
+    changes: [
+      { path: 'spec.template.spec.containers[name=app].image', from: 'app:1', to: `app:${index}`, git: 'app:1' },
+    ],
+  };
+}

@@ -1,0 +1,59 @@
+// The events that are no decision: what the gate was deciding from, and the windows that were opened in it.
+import { createHash } from 'node:crypto';
+import type { Verdict } from '../admission/verdict.js';
+import type { Snapshot } from '../baseline/source.js';
+import { maskText } from '../manifest/credentials.js';
+import { HASH_PREFIX } from '../manifest/hash.js';
+import type { ResourceName } from '../manifest/key.js';
+import type { Mode } from '../policy/documents.js';
+import type { PolicyFile } from '../policy/files.js';
+import type { Policy } from '../policy/policy.js';
+import type { User } from '../policy/subjects.js';
+import { type AdmissionEvent, type AuditedWindow, auditedWindow } from './event.js';
+
+interface PolicySummary {
+  policies: { name: string; mode: Mode }[];
+  policyFiles: { file: string; hash: string }[];
+}
+
+export interface WindowEvent {
+  type: 'break-glass';
+  action: 'opened' | 'closed';
+  /** Of the request, which has an admission event too. */
+  uid: string;
+  user: User;
+  resource: ResourceName;
+  breakGlass: AuditedWindow;
+}
+
+/** The writer adds the time and the cluster. */
+export type OtherEvent =
+  | WindowEvent
+  | ({ type: 'start'; version: string; tornBytes?: number } & PolicySummary)
+  | ({ type: 'policy' } & PolicySummary)
+  | { type: 'baseline'; source: string; location: string; ref?: string; revision?: string; objects: number }
+  | { type: 'stop' | 'rotate' };
+
+export type AuditEvent = AdmissionEvent | OtherEvent;
+
+export function policySummary(policies: readonly Policy[], files: readonly PolicyFile[]): PolicySummary {
+  // A GitSource's URL may hold a password, which a hash would let a reader guess at.
+  const hashOf = (text: string): string => HASH_PREFIX + createHash('sha256').update(maskText(text)).digest('hex');
+  return {
+    policies: policies.map(({ name, mode }) => ({ name, mode })),
+    policyFiles: files.map(({ file, text }) => ({ file, hash: hashOf(text) })),
+  };
+}
+
+export function baselineEvent({ config, origin, manifests }: Snapshot): OtherEvent {
+  return { type: 'baseline', source: config.name, ...origin, objects: manifests.length };
+}
+
+export function windowEvent(
+  { uid, user, resource, dryRun }: AdmissionEvent,
+  { key, windowChange }: Verdict,
+): WindowEvent | undefined {
+  if (!windowChange || dryRun) return undefined;
+  const breakGlass = auditedWindow({ ...windowChange.grant, on: key });
+  return { type: 'break-glass', action: windowChange.action, uid, user, resource, breakGlass };
+}

@@ -1,0 +1,125 @@
+// What `audit list` shows of an event, and how it selects and sums them.
+import { isViolation } from '../admission/verdict.js';
+import { type Glob, matchesAnyGlob } from '../manifest/glob.js';
+import { type JsonObject, objectAt, objectsAt, stringAt } from '../manifest/json.js';
+import { describeObject, isNamespace, type ObjectKey } from '../manifest/key.js';
+import { plural } from '../manifest/text.js';
+import type { LoggedEvent } from './reader.js';
+
+/** Each list is a choice; an absent one selects all. */
+export interface Filter {
+  users?: readonly Glob[];
+  namespaces?: readonly Glob[];
+  decisions?: readonly string[];
+  reasons?: readonly string[];
+  since?: number;
+  until?: number;
+}
+
+export interface Row {
+  time: string;
+  /** For an event that is no decision, its type. */
+  decision: string;
+  reason: string;
+  user: string;
+  operation: string;
+  object: string;
+  detail: string;
+}
+
+export interface SummaryRow {
+  user: string;
+  object: string;
+  reason: string;
+  count: number;
+  /** How many of them `enforce` mode denies. */
+  blocked: number;
+  last: string;
+}
+
+const SHOWN_PATHS = 3;
+
+function keyIn(fields: JsonObject, name: string): ObjectKey | undefined {
+  const resource = objectAt(fields, name);
+  const [group = '', kind = '', namespace = '', objectName = ''] = ['group', 'kind', 'namespace', 'name'].map((key) =>
+    stringAt(resource, key),
+  );
+  return resource && { group, kind, namespace, name: objectName };
+}
+
+function reasonOf(fields: JsonObject): string | undefined {
+  return fields.type === 'break-glass' ? 'break-glass' : stringAt(fields, 'reason');
+}
+
+export function selects(filter: Filter, { time, fields }: LoggedEvent): boolean {
+  const { users, namespaces, decisions, reasons, since = -Infinity, until = Infinity } = filter;
+  const isAmong = (globs: readonly Glob[], text: string | undefined): boolean => !!text && matchesAnyGlob(globs, text);
+  const key = namespaces && keyIn(fields, 'resource');
+  return (
+    time >= since &&
+    time < until &&
+    (!decisions || decisions.includes(stringAt(fields, 'decision') ?? '')) &&
+    (!reasons || reasons.includes(reasonOf(fields) ?? '')) &&
+    (!users || isAmong(users, stringAt(fields, 'user', 'username'))) &&
+    (!namespaces || isAmong(namespaces, key && isNamespace(key) ? key.name : key?.namespace))
+  );
+}
+
+export function rowOf({ fields }: LoggedEvent): Row {
+  const text = (...path: string[]): string => stringAt(fields, ...path) ?? '';
+  const key = keyIn(fields, 'resource');
+  const operation = text('resource', 'subresource') === 'scale' ? 'SCALE' : text('operation') || text('action');
+  return {
+    time: text('time'),
+    decision: text('decision') || text('type'),
+    reason: reasonOf(fields) ?? '',
+    user: text('user', 'username'),
+    operation,
+    object: key ? describeObject(key) : '',
+    detail: detailOf(fields),
+  };
+}
+
+function detailOf(fields: JsonObject): string {
+  const paths = objectsAt(fields, 'changes').map((change) => stringAt(change, 'path'));
+  const more = paths.length - SHOWN_PATHS + (Number(fields.changesOmitted) || 0);
+  const why = stringAt(fields, 'breakGlass', 'reason');
+  return [
+    fields.dryRun === true && 'dry run',
+    fields.seal === 'broken' && 'seal broken',
+    why && JSON.stringify(why),
+    ...paths.slice(0, SHOWN_PATHS),
+    more > 0 && plural(more, 'more change'),
+    ...['location', 'revision'].map((key) => stringAt(fields, key)),
+    ...objectsAt(fields, 'policies').map((each) => `${stringAt(each, 'name')} (${stringAt(each, 'mode')})`),
+  ]
+    .filter(Boolean)
+    .join(', ');
+}
+
+/** Decisions by user, object and reason. */
+export class Summary {
+  private readonly rows = new Map<string, SummaryRow>();
+
+  add({ fields }: LoggedEvent): void {
+    if (fields.type !== 'admission') return;
+    const key = keyIn(fields, 'resource');
+    const [user = '', reason = '', time = ''] = [
+      stringAt(fields, 'user', 'username'),
+      reasonOf(fields),
+      stringAt(fields, 'time'),
+    ];
+    const object = key ? describeObject(key) : '';
+    const id = JSON.stringify([user, object, reason]);
+    const row = this.rows.get(id) ?? { user, object, reason, count: 0, blocked: 0, last: time };
+    this.rows.set(id, row);
+    row.count++;
+    if (fields.decision === 'deny' || (isViolation({ reason }) && fields.dryRun !== true)) row.blocked++;
+    if (time > row.last) row.last = time;
+  }
+
+  /** What enforcing would block comes first. */
+  sorted(): SummaryRow[] {
+    return [...this.rows.values()].sort((a, b) => b.blocked - a.blocked || b.count - a.count);
+  }
+}

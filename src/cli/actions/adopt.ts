@@ -1,0 +1,34 @@
+import { InputError } from '../../manifest/input-error.js';
+import { describeObject } from '../../manifest/key.js';
+import { printable } from '../../manifest/text.js';
+import { findingLines } from '../../scan/format/text.js';
+import { adopt } from '../../scan/recovery/adopt.js';
+import type { AdoptFlags } from '../adopt.js';
+import { EXIT, printJson, printNote } from '../output.js';
+import { withScan } from '../scanning.js';
+import { splitTarget } from '../targets.js';
+
+export async function adoptObject(target: string, flags: AdoptFlags): Promise<void> {
+  if (!splitTarget(target).name) throw new InputError(`adopt needs a name: ${target}/NAME`);
+  const { finding, patch, adopted, left } = await withScan([target], flags, async ({ report, drifted, baseline }) => {
+    const [error] = report.errors;
+    if (error) throw new InputError(error.message);
+    const [only, ...others] = drifted;
+    if (others.length > 0) {
+      const names = drifted.map(({ declared }) => describeObject(declared.key)).join(', ');
+      throw new InputError(`${target} names several objects (${names}); pass -n, or write KIND.GROUP/NAME`);
+    }
+    const snapshot = only && baseline.snapshotOf(only.declared);
+    return { finding: only?.finding, ...(only && snapshot ? await adopt(only, snapshot) : { adopted: [], left: [] }) };
+  });
+  process.exitCode = left.length > 0 ? EXIT.drift : EXIT.clean;
+  if (flags.output === 'json') return printJson({ v: 1, resource: finding?.resource, patch, adopted, left });
+  if (!finding) return printNote(`${target} matches Git, so there is nothing to adopt`);
+
+  // The context lines are the file's own, and `git apply` needs them unchanged.
+  if (patch) process.stdout.write(process.stdout.isTTY ? patch.replace(/[^\n\t]+/g, printable) : patch);
+  const notes = left.flatMap(({ reason, changes }) =>
+    findingLines({ ...finding, changes }, `not adopted: ${reason}`, false),
+  );
+  (patch ? process.stderr : process.stdout).write(notes.map((line) => `${line}\n`).join(''));
+}

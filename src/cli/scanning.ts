@@ -1,0 +1,114 @@
+// What `diff`, `restore` and `adopt` share: from their flags to a finished scan, with its source and cluster still open.
+import type { BaselineIndex } from '../baseline/baseline-index.js';
+import type { BaselineTracker, SourceFailure } from '../baseline/tracker.js';
+import { Api } from '../cluster/api.js';
+import type { ClusterOptions } from '../cluster/connection.js';
+import { resolveKind } from '../cluster/discovery.js';
+import { InputError } from '../manifest/input-error.js';
+import { isSecret } from '../manifest/key.js';
+import { parseSelector } from '../manifest/selector.js';
+import { quote } from '../manifest/text.js';
+import { readPolicyFiles } from '../policy/files.js';
+import { type Policy, policyFor } from '../policy/policy.js';
+import type { Finding, Report, ScanError } from '../scan/report.js';
+import { type Drifted, scan } from '../scan/scan.js';
+import { isTarget, type Scope, selectsKey, type Target } from '../scan/scope.js';
+import { configure, withSources } from './configuration.js';
+import type { SourceFlags } from './flags.js';
+import { Progress } from './progress.js';
+import { splitTarget } from './targets.js';
+
+export interface ScanFlags extends SourceFlags, ClusterOptions {
+  namespace?: string;
+  selector?: string;
+  extra?: boolean;
+}
+
+export interface Scanned {
+  report: Report;
+  /** In the order of the report's findings. */
+  drifted: Drifted[];
+  api: Api;
+  policies: readonly Policy[];
+  baseline: BaselineIndex;
+}
+
+export async function withScan<T>(
+  names: readonly string[],
+  flags: ScanFlags,
+  work: (scanned: Scanned) => Promise<T>,
+): Promise<T> {
+  const selector = flags.selector === undefined ? undefined : parseSelector(flags.selector);
+  const written = names.map(splitTarget);
+  const { policies, sources } = configure(flags, await readPolicyFiles(flags.policy ?? []));
+  if (sources.length === 0) throw new InputError('a source is needed: --repo, or a GitSource under --policy');
+
+  const progress = new Progress();
+  progress.show('Reading Git ...');
+  return withSources(sources, async (tracker) => {
+    const baseline = usableBaseline(tracker);
+    const sourceErrors = tracker.failures.map(sourceError);
+    const api = await Api.require(flags);
+    try {
+      const targets = await Promise.all(written.map(({ kind, name }) => targetOf(api, baseline, kind, name)));
+      const scope: Scope = { namespace: flags.namespace, selector, targets, extra: flags.extra ?? false };
+      if (sourceErrors.length === 0 && !scope.extra) checkTargets(names, scope, baseline, policies);
+      const found = new Map<Finding, Drifted>();
+      const report = await scan({
+        api,
+        policies,
+        baseline,
+        sourceErrors,
+        scope,
+        onDrift: (each) => found.set(each.finding, each),
+        onProgress: (done, total) => progress.show(`Comparing ${done} of ${total} ...`),
+      });
+      progress.clear();
+      return await work({
+        report,
+        drifted: report.findings.flatMap((each) => found.get(each) ?? []),
+        api,
+        policies,
+        baseline,
+      });
+    } finally {
+      api.close();
+    }
+  }).finally(() => progress.clear());
+}
+
+/** Having compared nothing must never read as "in sync". */
+function usableBaseline({ current, errors }: BaselineTracker): BaselineIndex {
+  const unexpected = errors.find((error) => !(error instanceof InputError));
+  if (unexpected || (current.size === 0 && errors.length > 0)) throw unexpected ?? errors[0];
+  if (current.size === 0) throw new InputError('the source holds no manifests; `driftgate check` lists what it skips');
+  return current;
+}
+
+function sourceError({ config, error }: SourceFailure): ScanError {
+  const cause = error instanceof Error ? error.message : String(error);
+  return { type: 'source', source: config.name, message: `the source ${config.name} was not compared: ${cause}` };
+}
+
+/** Git may hold a kind that the cluster lacks. */
+async function targetOf(api: Api, baseline: BaselineIndex, kind: string, name?: string): Promise<Target> {
+  const inGit = baseline.all().flatMap(({ key }) => (key.kind.toLowerCase() === kind.toLowerCase() ? key : []));
+  const kinds = [...new Map(inGit.map((key) => [key.group, key])).values()];
+  return { kinds: kinds.length > 0 ? kinds : await resolveKind(api, kind), name };
+}
+
+function checkTargets(
+  names: readonly string[],
+  scope: Scope,
+  baseline: BaselineIndex,
+  policies: readonly Policy[],
+): void {
+  for (const [index, target] of scope.targets.entries()) {
+    const found = baseline.all().filter(({ key }) => isTarget(target, key) && selectsKey(scope, key));
+    const where = scope.namespace ? ` in namespace ${scope.namespace}` : '';
+    if (found.length === 0) throw new InputError(`Git holds no ${quote(names[index] ?? '')}${where}`);
+    if (found.every(({ key }) => isSecret(key) && !policyFor(policies, key))) {
+      throw new InputError('Secrets are compared only where a DriftPolicy names the kind Secret');
+    }
+  }
+}

@@ -1,0 +1,82 @@
+// What restoring one object would write. Nothing here touches the cluster.
+import { grantOf, hasEnded } from '../../admission/break-glass/grant.js';
+import { describeWindow } from '../../admission/break-glass/wording.js';
+import type { Change } from '../../manifest/diff.js';
+import { graft } from '../../manifest/graft.js';
+import { type JsonObject, mapValues, objectAt, valueAlong } from '../../manifest/json.js';
+import { writtenPath } from '../../manifest/locate.js';
+import { covers } from '../../manifest/pattern.js';
+import { holdsUnknown } from '../../manifest/unknown.js';
+import type { Policy } from '../../policy/policy.js';
+import type { Evidence } from '../evidence.js';
+import type { FoundChange } from '../report.js';
+import type { Drifted } from '../scan.js';
+
+export interface Restoration extends Pick<Drifted, 'finding' | 'declared' | 'evidence'> {
+  /** What is put back. */
+  changes: readonly Change[];
+  /** The same, fit to be shown. */
+  shown: FoundChange[];
+  /** Paths that stay as they are, because a policy delegates them. */
+  kept: string[];
+  /** Why nothing can be written. */
+  refusal?: string;
+  /** An open break-glass window on it. */
+  window?: string;
+}
+
+const UNKNOWN = 'Git holds a value that is encrypted or random; let the GitOps controller sync it';
+
+export function planRestore({ finding, declared, evidence, changes }: Drifted, policy: Policy, now: Date): Restoration {
+  const isKept = changes.map((change) => evidence !== undefined && mayBeDelegated(change, evidence, policy));
+  const grant = grantOf(evidence?.object);
+  const plan: Restoration = {
+    finding,
+    declared,
+    evidence,
+    changes: changes.filter((_, index) => !isKept[index]),
+    shown: finding.changes.filter((_, index) => !isKept[index]),
+    kept: finding.changes.filter((_, index) => isKept[index]).map(({ path }) => path),
+    window: grant && !hasEnded(grant, now) ? describeWindow(grant) : undefined,
+  };
+  if (!evidence) return holdsUnknown(declared.manifest) ? { ...plan, refusal: UNKNOWN } : plan;
+
+  const needsUnknown = plan.changes.some(({ path, type }) => {
+    const written = writtenPath(evidence.git, path);
+    const aliases = [written, ['stringData', ...written.slice(1)]].slice(0, written[0] === 'data' ? 2 : 1);
+    return (
+      type !== 'added' &&
+      type !== 'reordered' &&
+      aliases.some((each) => holdsUnknown(valueAlong(declared.manifest, each)))
+    );
+  });
+  if (needsUnknown) return { ...plan, refusal: UNKNOWN };
+  const isPossible = restored(plan, evidence.object) !== undefined;
+  return isPossible ? plan : { ...plan, refusal: 'it cannot be put back without changing fields that must stay' };
+}
+
+export function hasWork({ refusal, evidence, changes }: Restoration): boolean {
+  return !refusal && (!evidence || changes.length > 0);
+}
+
+/** The object to write in place of `live`, or to create. */
+export function restored(
+  { declared, evidence, changes }: Restoration,
+  live: JsonObject | undefined,
+): JsonObject | undefined {
+  const { manifest, key } = declared;
+  if (live && evidence) return graft(live, { object: manifest }, changes, evidence.catalog);
+  // A manifest that was exported from a cluster may still have these.
+  const metadata = mapValues(objectAt(manifest, 'metadata') ?? {}, (value, field) =>
+    ['resourceVersion', 'uid', 'managedFields'].includes(field) ? undefined : value,
+  );
+  return { ...manifest, metadata: { ...metadata, namespace: key.namespace || undefined } };
+}
+
+/** A delegation that names no managers leaves no way to tell its writes from others, unless the gate recorded one. */
+function mayBeDelegated({ path }: Change, evidence: Evidence, { delegations }: Policy): boolean {
+  const isOpen = delegations.some(
+    ({ managers, paths }) => managers.length === 0 && paths.some((each) => covers(each, path)),
+  );
+  return isOpen && !evidence.recordOf(path);
+}

@@ -1,0 +1,65 @@
+// Writes a planned restoration. It never overwrites a change that was made after the plan.
+import { type Api, ApiError } from '../../cluster/api.js';
+import { discoverKind } from '../../cluster/discovery.js';
+import { getObject, writeObject } from '../../cluster/objects.js';
+import { isCrd } from '../../manifest/catalog.js';
+import { maskText } from '../../manifest/credentials.js';
+import { diff } from '../../manifest/diff.js';
+import { InputError } from '../../manifest/input-error.js';
+import { type JsonObject, stringAt } from '../../manifest/json.js';
+import { isNamespace, isSecret, splitApiVersion } from '../../manifest/key.js';
+import type { KindInfo } from '../../manifest/kinds.js';
+import { RESTORE_MANAGER } from '../writers.js';
+import { type Restoration, restored } from './restore-plan.js';
+
+const ATTEMPTS = 5;
+const CHANGED = 'it has changed since the plan was made, so nothing was written';
+
+/** What others live in comes first. */
+export function inWritingOrder(plans: readonly Restoration[]): Restoration[] {
+  const rankOf = ({ declared: { key } }: Restoration): number => (isNamespace(key) || isCrd(key) ? 0 : 1);
+  return plans.toSorted((a, b) => rankOf(a) - rankOf(b));
+}
+
+/** Throws an InputError that is fit to be shown. */
+export async function restore(api: Api, plan: Restoration, dryRun: boolean): Promise<void> {
+  const { key, manifest } = plan.declared;
+  const { version } = splitApiVersion(stringAt(manifest, 'apiVersion') ?? '');
+  const known = plan.evidence?.catalog.kind(key);
+  const kind = known ? { ...known, version } : await discoverKind(api, key, version);
+  if (!kind) throw new InputError('the cluster does not serve its kind yet; try again');
+
+  let live = plan.evidence?.object;
+  for (let attempt = 1; ; attempt++) {
+    const object = restored(plan, live);
+    if (!object) throw new InputError(CHANGED);
+    try {
+      await writeObject(api, kind, key, object, `fieldManager=${RESTORE_MANAGER}${dryRun ? '&dryRun=All' : ''}`);
+      return;
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      if (error.status !== 409) throw new InputError(withoutValues(error.message, isSecret(key)));
+      live = attempt < ATTEMPTS ? await unchanged(api, kind, plan) : undefined;
+      if (!live) throw new InputError(CHANGED);
+    }
+  }
+}
+
+/** A write to status moves the resourceVersion too, and is no reason to stop. */
+async function unchanged(
+  api: Api,
+  kind: KindInfo,
+  { declared, evidence }: Restoration,
+): Promise<JsonObject | undefined> {
+  const fresh = evidence && (await getObject(api, kind, declared.key));
+  if (!evidence || !fresh) return undefined;
+  const { catalog, object } = evidence;
+  const isSame = stringAt(fresh, 'metadata', 'uid') === stringAt(object, 'metadata', 'uid');
+  return isSame && diff(catalog.formOf(object), catalog.formOf(fresh)).length === 0 ? fresh : undefined;
+}
+
+/** The API server quotes what it refuses, up to a whole pod template. */
+function withoutValues(message: string, isAboutSecret: boolean): string {
+  const cut = isAboutSecret ? /(Invalid value): .*(: [^:]*)$/s : /(Invalid value): [\w.&]*[{[].*(: [^:]*)$/s;
+  return maskText(message.replace(cut, '$1$2').replace(/(patch|unmarshal)\b.*[{[].*/s, '$1 ...'));
+}

@@ -1,0 +1,103 @@
+// From "this manifest should be that" to a patch for its file or its overlay. The source is read again with the patch
+// in place, so a patch is only ever offered if it gives exactly that, and changes no other object.
+import type { Declared } from '../../admission/facts.js';
+import { CIPHERTEXT, HASHED_NAME } from '../../baseline/sops.js';
+import type { Snapshot } from '../../baseline/source.js';
+import type { Catalog } from '../../manifest/catalog.js';
+import { applyEdit, editsBetween } from '../../manifest/edits.js';
+import { hashOf } from '../../manifest/hash.js';
+import { InputError } from '../../manifest/input-error.js';
+import { isObject, type Json, type JsonObject, mapStrings } from '../../manifest/json.js';
+import { keyOf, objectId } from '../../manifest/key.js';
+import { DocumentConverter } from '../../manifest/yaml/convert.js';
+import { encodingOf } from '../../manifest/yaml/decode.js';
+import { editManifest } from '../../manifest/yaml/edit.js';
+import { lineOf } from '../../manifest/yaml/lines.js';
+import { rootsIn } from '../../manifest/yaml/nodes.js';
+import { filePatch } from './file-patch.js';
+import { withAdopted } from './overlay.js';
+
+export interface Wanted {
+  declared: Declared;
+  manifest: JsonObject;
+}
+
+/** No patch can make this change. Its message says why. */
+export class NeedsHands extends InputError {}
+
+export function fileToEdit({ file, rendering }: Declared): string {
+  return rendering?.entry ?? file;
+}
+
+/** All of `wanted` must share one `fileToEdit`. */
+export async function patchSource(
+  snapshot: Snapshot,
+  wanted: readonly [Wanted, ...Wanted[]],
+  catalog: Catalog,
+): Promise<string> {
+  const { rendering } = wanted[0].declared;
+  const file = fileToEdit(wanted[0].declared);
+  if (rendering?.tool === 'helm') {
+    throw new NeedsHands(
+      `it comes from a Helm chart, so its values must be edited by hand (${rendering.values?.join(', ') || file})`,
+    );
+  }
+  if (rendering && wanted.some(({ declared }) => HASHED_NAME.test(declared.key.name))) {
+    throw new NeedsHands('kustomize generates it, and names it by its content');
+  }
+  const bytes = await snapshot.bytesOf(file);
+  if (encodingOf(bytes) !== 'utf-8') throw new NeedsHands(`${file} is UTF-16, which git cannot patch`);
+  if (bytes.includes(CIPHERTEXT)) throw new NeedsHands(`${file} is encrypted with SOPS`);
+
+  const before = bytes.toString();
+  const mark = before.startsWith('\ufeff') ? '\ufeff' : '';
+  const escaping = snapshot.config.substitute ? wanted.map(withDollarsDoubled) : wanted;
+  // From the bottom, so that the lines above stay true.
+  const ordered = escaping.toSorted((a, b) => lineOf(b.declared.lines) - lineOf(a.declared.lines));
+  const after = mark + ordered.reduce(rendering ? editOverlay : editPlain, before.slice(mark.length));
+
+  const preview = await snapshot.preview(file, Buffer.from(after)).catch((error: unknown) => {
+    throw error instanceof InputError
+      ? new NeedsHands(`with the change, the source would not load: ${error.message}`)
+      : error;
+  });
+  const expected = snapshot.manifests.map(
+    ({ manifest }) => wanted.find(({ declared }) => declared.manifest === manifest)?.manifest ?? manifest,
+  );
+  const summarise = (manifests: JsonObject[]): string =>
+    manifests
+      .map((each) => `${objectId(keyOf(each))} ${hashOf(catalog.formOf(each))}`)
+      .sort()
+      .join();
+  if (summarise(preview.manifests.map(({ manifest }) => manifest)) !== summarise(expected)) {
+    throw new NeedsHands(`an edit to ${file} would change more than this, or would be overridden`);
+  }
+  const patch = filePatch(file, before, after);
+  if (!patch) throw new NeedsHands(`a patch to ${file} would show a credential beside the change`);
+  return patch;
+}
+
+/** Or substitution would take them for variables. */
+function withDollarsDoubled({ declared, manifest }: Wanted): Wanted {
+  const double = (value: Json): Json =>
+    mapStrings(value, (text) => (/\$[${]/.test(text) ? text.replaceAll('$', '$$$$') : text));
+  const edits = editsBetween(declared.manifest, manifest).map((edit) => ({
+    ...edit,
+    value: double(edit.value ?? null),
+  }));
+  return { declared, manifest: edits.reduce<Json>(applyEdit, declared.manifest) as JsonObject };
+}
+
+function editPlain(text: string, { declared, manifest }: Wanted): string {
+  const roots = rootsIn(text);
+  const onLine = roots.filter(({ range }) => text.slice(0, range[0]).split('\n').length === lineOf(declared.lines));
+  // A JSON List may stand on one line.
+  const root =
+    onLine.find(({ range }) => text.slice(range[0], range[1]).includes(`"${declared.key.name}"`)) ?? onLine[0];
+  return root ? editManifest(text, roots.indexOf(root), declared.manifest, manifest) : text;
+}
+
+function editOverlay(text: string, { declared, manifest }: Wanted): string {
+  const { value } = new DocumentConverter(declared.file, () => 0).convert(rootsIn(text)[0] ?? null);
+  return isObject(value) ? editManifest(text, 0, value, withAdopted(value, declared, manifest)) : text;
+}

@@ -1,0 +1,79 @@
+// What the server writes to the audit log, and when.
+import { isOmitted } from '../audit/event.js';
+import { LogFile } from '../audit/log-file.js';
+import { type AuditEvent, baselineEvent, policySummary, windowEvent } from '../audit/other-events.js';
+import { AuditWriter } from '../audit/writer.js';
+import type { Snapshot } from '../baseline/source.js';
+import { causeOf, InputError } from '../manifest/input-error.js';
+import type { PolicyFile } from '../policy/files.js';
+import { packageVersion } from '../policy/package-files.js';
+import type { Policy } from '../policy/policy.js';
+import type { Decided } from './gate.js';
+import { FaultLog, type Log } from './log.js';
+import type { Metrics } from './metrics.js';
+
+export interface AuditOptions {
+  auditLog?: string;
+  auditMaxSize: number;
+  auditKeep?: number;
+  clusterName?: string;
+}
+
+export class AuditTrail {
+  private readonly file: LogFile;
+  private readonly writer: AuditWriter;
+  private readonly recorded = new WeakSet<Snapshot>();
+  /** Held back until there is something else to write, so that a start that fails leaves nothing. */
+  private start: AuditEvent | undefined;
+
+  constructor(
+    options: AuditOptions,
+    policies: readonly Policy[],
+    files: readonly PolicyFile[],
+    metrics: Metrics,
+    log: Log,
+  ) {
+    const faults = new FaultLog(log);
+    this.file = new LogFile(options.auditLog, { maxBytes: options.auditMaxSize, keep: options.auditKeep });
+    this.writer = new AuditWriter(this.file, options.clusterName, {
+      unwritten: (line, error) => {
+        metrics.auditWriteErrors.inc();
+        faults.report('cannot write the audit log; events follow on stderr', new InputError(causeOf(error)));
+        process.stderr.write(`${line}\n`);
+      },
+      unrotated: (error) => faults.report('cannot rotate the audit log', new InputError(causeOf(error))),
+    });
+    const tornBytes = this.file.tornBytes || undefined;
+    this.start = { type: 'start', version: packageVersion(), tornBytes, ...policySummary(policies, files) };
+  }
+
+  started(): void {
+    if (this.start) this.writer.write(this.start);
+    this.start = undefined;
+  }
+
+  decided({ event, verdict }: Decided): void {
+    if (!isOmitted(event, verdict)) this.write(event);
+    const window = windowEvent(event, verdict);
+    if (window) this.write(window);
+  }
+
+  policyChanged(policies: readonly Policy[], files: readonly PolicyFile[]): void {
+    this.write({ type: 'policy', ...policySummary(policies, files) });
+  }
+
+  baselineLoaded(snapshot: Snapshot): void {
+    if (!this.recorded.has(snapshot)) this.write(baselineEvent(snapshot));
+    this.recorded.add(snapshot);
+  }
+
+  write(event: AuditEvent): void {
+    this.started();
+    this.writer.write(event);
+  }
+
+  close(): void {
+    if (!this.start) this.writer.write({ type: 'stop' });
+    this.file.close();
+  }
+}

@@ -1,0 +1,22 @@
+// Token buckets, one for each key, of which only a bounded number is remembered.
+const MAX_KEYS = 4096;
+
+export class RateLimit {
+  /** When each bucket will be full again. */
+  private readonly fullAt = new Map<string, number>();
+
+  /** Allows `burst` at once, and then one in each `intervalMs`. */
+  constructor(
+    private readonly burst: number,
+    private readonly intervalMs: number,
+  ) {}
+
+  take(key = '', now = performance.now()): boolean {
+    const fullAt = Math.max(this.fullAt.get(key) ?? now, now) + this.intervalMs;
+    if (fullAt - now > this.burst * this.intervalMs + 1) return false;
+    this.fullAt.delete(key);
+    this.fullAt.set(key, fullAt);
+    if (this.fullAt.size > MAX_KEYS) this.fullAt.delete(this.fullAt.keys().next().value ?? key);
+    return true;
+  }
+}
