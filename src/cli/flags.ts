@@ -50,7 +50,7 @@ export function addRegistrationFlags(command: Command): Command {
   return command
     .option('--cert-dir <dir>', 'holds tls.crt, tls.key and ca.crt; they are made when absent', nonEmpty, 'certs')
     .option('--exclude-namespace <name>', 'leave it out of the webhooks, like kube-system; repeatable', collect)
-    .option('--no-mutation', 'leave out the mutating webhook, and with it the drift annotation');
+    .option('--no-mutation', 'leave out the mutating webhook, and with it annotations and break-glass');
 }
 
 export function modeOption(): Option {

@@ -32,10 +32,11 @@ export function graft(
   const [before, wanted] = [catalog.formOf(target), catalog.formOf(object)];
   const isAskedFor = ({ path }: Change): boolean => changes.some((change) => areRelated(change, path));
 
+  const base = changes.some(({ path }) => path[0] === 'data') ? withoutStringData(target) : target;
   let attempt = changes;
   for (let round = 0; round < MAX_ROUNDS && attempt.every(({ path }) => path.length > 0); round++) {
     const from = { value: object, form: wanted, tidy: donor.tidy };
-    const result = graftValue({ value: target, form: before }, from, attempt, 0) as JsonObject;
+    const result = graftValue({ value: base, form: before }, from, attempt, 0) as JsonObject;
     const after = catalog.formOf(result);
     const faults = [
       ...diff(after, wanted).filter(isAskedFor),
@@ -62,11 +63,10 @@ function areRelated(change: Change, path: Path): boolean {
 }
 
 function withoutStringData(object: JsonObject): JsonObject {
-  if (!isSecret(keyOf(object))) return object;
-  const encoded = mapValues(objectAt(object, 'stringData') ?? {}, (text) =>
-    Buffer.from(String(text)).toString('base64'),
-  );
-  return { ...object, data: { ...objectAt(object, 'data'), ...encoded } };
+  const { stringData, ...rest } = object;
+  if (!isSecret(keyOf(object)) || !isObject(stringData)) return object;
+  const encoded = mapValues(stringData, (text) => Buffer.from(String(text)).toString('base64'));
+  return { ...rest, data: { ...objectAt(object, 'data'), ...encoded } };
 }
 
 function graftValue(to: Side, from: Side, changes: readonly Change[], depth: number): Json | undefined {

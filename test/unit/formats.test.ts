@@ -2,12 +2,15 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
+import { grantOf } from '../../src/admission/break-glass/grant.js';
 import { driftRecordOf } from '../../src/admission/drift-record.js';
+import { verify } from '../../src/audit/verify.js';
 import { keyOf } from '../../src/manifest/key.js';
 import { sealStateOf } from '../../src/manifest/seal.js';
 import { readPolicyFiles } from '../../src/policy/files.js';
 import { loadConfiguration } from '../../src/policy/load.js';
 import { includesUser } from '../../src/policy/subjects.js';
+import { driftgate } from '../support/cli.js';
 import { ROOT } from '../support/files.js';
 import { catalog } from '../support/forms.js';
 import { deployment, marked, withImage } from '../support/objects.js';
@@ -47,4 +50,22 @@ test('an audit event still has every field of v1, and the same hash', async () =
 test('a v1 seal still fits each kind of object, as a real API server stored it', () => {
   const states = fixture('sealed.json').map((object) => sealStateOf(object, keyOf(object), catalog));
   expect(states).toEqual(Array(17).fill('intact'));
+});
+
+test('a v1 grant, and the drift that it records', () => {
+  const object = fixture('break-glass.json');
+  expect(grantOf(object)).toMatchObject({ user: 'oncall@example.com', groups: ['oncall'], reason: 'INC-42' });
+  expect(driftRecordOf(object)).toMatchObject({ reason: 'break-glass', breakGlass: 'INC-42' });
+});
+
+test('a v1 chained log verifies and lists, as does a line with no chain', async () => {
+  const files = ['chained.jsonl', 'audit.jsonl'].map((name) => join(V1, name));
+  expect(await verify(files.slice(0, 1), { heads: [] })).toMatchObject({ fault: undefined, events: 6 });
+  const { stdout } = await driftgate(['audit', 'list', '-o', 'json', ...files.toReversed()]);
+  expect(stdout).toBe(
+    files
+      .toReversed()
+      .map((file) => readFileSync(file, 'utf8'))
+      .join(''),
+  );
 });
