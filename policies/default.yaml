@@ -145,3 +145,8 @@ spec:
       paths:
         - metadata.labels["velero.io/*"]
         - metadata.ownerReferences
+    # The gate ties its anchor to its namespace, so that deleting the namespace unregisters it.
+    - users: [system:serviceaccount:driftgate:driftgate]
+      managers: [driftgate]
+      paths:
+        - metadata.ownerReferences[kind=Namespace,name=driftgate]

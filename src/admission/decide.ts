@@ -6,14 +6,17 @@ import { formatPath } from '../manifest/path.js';
 import { MODES } from '../policy/documents.js';
 import { isMachinery, policyFor } from '../policy/policy.js';
 import { type WindowChange, type WindowRefusal, windowChangeIn } from './break-glass/window-change.js';
+import { changesIn } from './content.js';
 import { annotationOf } from './drift-record.js';
 import type { Facts } from './facts.js';
 import { decisionFor, judge, unmanaged } from './judge.js';
 import { ownershipOf } from './ownership.js';
+import { reportChanges } from './report.js';
 import type { AdmissionRequest } from './request.js';
 import { freeHand } from './requester.js';
 import { isViolation, type Verdict } from './verdict.js';
-import { autoscalingOf, writeOf } from './write.js';
+import { versionsOf } from './versions.js';
+import { autoscalingOf, type Write, writeOf } from './write.js';
 
 export function decide(request: AdmissionRequest, facts: Facts): Verdict {
   const write = writeOf(request, facts);
@@ -23,6 +26,7 @@ export function decide(request: AdmissionRequest, facts: Facts): Verdict {
 
   if (deletesNamespace(request)) return judgeHeld(own, request, facts);
   if (change && canHaveWindow(own)) return withWindowChange(own, change, request);
+  if (own.reason === 'unmanaged' && isNamespace(request.key)) return withLabelChanges(own, write, facts);
   const autoscaling = own.reason === 'unmanaged' ? autoscalingOf(request, facts) : undefined;
   const onTarget = autoscaling && judge(autoscaling, request, facts);
   return onTarget && onTarget.reason !== 'unmanaged' ? onTarget : own;
@@ -31,6 +35,13 @@ export function decide(request: AdmissionRequest, facts: Facts): Verdict {
 /** A Namespace need not be owned itself to hold what is. */
 export function canHaveWindow({ owner, key, action }: Verdict): boolean {
   return isNamespace(key) || (owner !== undefined && action !== 'autoscale');
+}
+
+/** A label can take a Namespace out of the gate's sight, so the log shows them even for one that is not owned. */
+function withLabelChanges(own: Verdict, write: Write, facts: Facts): Verdict {
+  const versions = versionsOf(write, undefined, facts);
+  const changes = changesIn(versions).filter(({ path }) => path[1] === 'labels');
+  return { ...own, changes: reportChanges(write.key, versions, undefined, [changes]), changeCount: changes.length };
 }
 
 function withWindowChange(own: Verdict, change: WindowChange | WindowRefusal, request: AdmissionRequest): Verdict {

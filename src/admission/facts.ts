@@ -35,6 +35,8 @@ export interface Declared {
 }
 
 export interface Baseline {
+  /** A source has yet to load. */
+  isPartial: boolean;
   all(): Declared[];
   find(key: ObjectKey): Declared | undefined;
   /** Does an autoscaler in Git aim at this workload? */

@@ -28,7 +28,9 @@ const TOOLS: Record<Owner['tool'], { title: string; unit?: string }> = {
 /** `staleFor` is the age of the baseline in milliseconds, given only while Git cannot be read. */
 export function explainVerdict(request: AdmissionRequest, verdict: Verdict, staleFor?: number): string[] {
   const lines = linesFor(request, verdict);
-  if (staleFor !== undefined) {
+  if (staleFor === Infinity) {
+    lines.push('driftgate has no baseline: it has not been able to read Git since it started.');
+  } else if (staleFor !== undefined) {
     lines.push(`driftgate cannot load the latest commit; what it knows of Git is ${formatAge(staleFor)} old.`);
   }
   return lines.map(inert);
@@ -113,6 +115,7 @@ function whereToChange(verdict: Verdict): string {
     return `Edit ${place}${describeRendering(declared.rendering, place)} in ${describeOrigin(declared.origin)}.`;
   }
   if (claims) return `Or, to create it by hand, leave out ${claims.join(', ')}.`;
+  if (verdict.owner?.tool === 'git') return 'Edit it in Git.';
   return `Edit it in the repository that ${ownerOf(verdict)} syncs; driftgate has no manifest for it.`;
 }
 

@@ -1,7 +1,10 @@
 // Who owns the object being written. The old object speaks first, so that a write cannot choose its own owner.
+
+import { SEAL_ANNOTATION } from '../manifest/annotations.js';
 import type { JsonObject } from '../manifest/json.js';
 import { KNATIVE_SERVICE, kindId, type ObjectKey } from '../manifest/key.js';
 import {
+  hasController,
   KNATIVE_SERVICE_LABEL,
   type Marking,
   type MetadataKey,
@@ -10,6 +13,7 @@ import {
   type Owner,
 } from '../manifest/owners.js';
 import type { Policy } from '../policy/policy.js';
+import { annotationOf } from './drift-record.js';
 import type { Declared, Facts } from './facts.js';
 import type { Write } from './write.js';
 
@@ -33,8 +37,15 @@ export function ownershipOf({ key, before, after }: Write, policy: Policy, facts
   return (
     ownedBy(marked(before ?? after), declared) ??
     ownedThroughKnative(knativeServiceOf(key, before) ?? knativeServiceOf(key, after), policy, facts) ??
-    ownedBy(marked(after), declared)
+    ownedBy(marked(after), declared) ??
+    (facts.baseline.isPartial ? ownedBySeal(before) : undefined)
   );
+}
+
+/** With Git unread, the seal is all that remembers an object which only Git owns. */
+function ownedBySeal(object: JsonObject | undefined): Ownership | undefined {
+  const isSealed = object && annotationOf(object, SEAL_ANNOTATION) !== undefined && !hasController(object);
+  return isSealed ? { owners: [{ tool: 'git' }], markerKeys: [], declared: undefined } : undefined;
 }
 
 function ownedBy(markings: Marking[], declared: Declared | undefined): Ownership | undefined {

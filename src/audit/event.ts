@@ -102,10 +102,12 @@ export function auditedWindow({ user, reason, until, on }: Window): AuditedWindo
 
 /** May the policy's `audit.omit` leave this one out? Never where there is anything to review. */
 export function isOmitted(
-  { decision, reason, dryRun, seal, incomplete }: AdmissionEvent,
+  { decision, reason, dryRun, seal, incomplete, changes }: AdmissionEvent,
   { policy, windowChange }: Verdict,
 ): boolean {
   if (!policy || decision !== 'allow' || seal || incomplete || windowChange) return false;
+  // A Namespace's labels, which may opt it out.
+  if (reason === 'unmanaged' && changes.length > 0) return false;
   const isControllersDryRun = dryRun && (reason === 'gitops' || reason === 'control-plane');
   return policy.unaudited.some((each) => each === reason || (each === 'controller-dry-runs' && isControllersDryRun));
 }

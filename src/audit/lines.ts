@@ -47,5 +47,6 @@ async function unzipped(input: Readable): Promise<AsyncIterable<Buffer>> {
 export function eventTextIn(line: string): string | undefined {
   const start = line.indexOf('{');
   const text = start === -1 ? '' : line.slice(start).trimEnd();
-  return /^\{\s*"v"\s*:/.test(text) ? text : undefined;
+  // A log shipper may have sorted the keys.
+  return /^\{\s*"v"\s*:|,\s*"v"\s*:\s*1\s*[,}]/.test(text) ? text : undefined;
 }

@@ -26,9 +26,20 @@ export interface WindowEvent {
   breakGlass: AuditedWindow;
 }
 
+export interface RegistrationEvent {
+  type: 'registration';
+  action: 'created' | 'updated' | 'restored' | 'removed';
+  configuration: string;
+  /** What had been done to one that was restored. */
+  found?: string;
+  tool?: string;
+  failsClosed: boolean;
+}
+
 /** The writer adds the time and the cluster. */
 export type OtherEvent =
   | WindowEvent
+  | RegistrationEvent
   | ({ type: 'start'; version: string; tornBytes?: number } & PolicySummary)
   | ({ type: 'policy' } & PolicySummary)
   | { type: 'baseline'; source: string; location: string; ref?: string; revision?: string; objects: number }

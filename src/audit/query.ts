@@ -90,7 +90,7 @@ function detailOf(fields: JsonObject): string {
     why && JSON.stringify(why),
     ...paths.slice(0, SHOWN_PATHS),
     more > 0 && plural(more, 'more change'),
-    ...['location', 'revision'].map((key) => stringAt(fields, key)),
+    ...['location', 'revision', 'configuration', 'found'].map((key) => stringAt(fields, key)),
     ...objectsAt(fields, 'policies').map((each) => `${stringAt(each, 'name')} (${stringAt(each, 'mode')})`),
   ]
     .filter(Boolean)

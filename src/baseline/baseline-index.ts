@@ -16,7 +16,10 @@ export class BaselineIndex implements Baseline {
   private readonly perhapsClusterScoped = new Map<string, Declared>();
   private readonly autoscaled = new Set<string>();
 
-  constructor(readonly snapshots: readonly Snapshot[] = []) {
+  constructor(
+    readonly snapshots: readonly Snapshot[] = [],
+    readonly isPartial = false,
+  ) {
     this.kinds = snapshots
       .flatMap(({ manifests }) => manifests)
       .flatMap(({ manifest }) => (isCrd(keyOf(manifest)) ? (kindFromCrd(manifest) ?? []) : []));

@@ -37,6 +37,7 @@ export class BaselineTracker {
     const tracker = new BaselineTracker();
     try {
       for (const config of configs) tracker.tracked.push({ source: new Source(config), checkedAt: -Infinity });
+      tracker.current = new BaselineIndex([], configs.length > 0);
     } catch (error) {
       await tracker.close();
       throw error;
@@ -46,6 +47,11 @@ export class BaselineTracker {
 
   get isLoaded(): boolean {
     return this.tracked.every(({ snapshot }) => snapshot);
+  }
+
+  get health(): 'none' | 'missing' | 'failing' | 'current' {
+    if (this.tracked.length === 0) return 'none';
+    return !this.isLoaded ? 'missing' : this.failures.length > 0 ? 'failing' : 'current';
   }
 
   get errors(): unknown[] {
@@ -63,9 +69,9 @@ export class BaselineTracker {
     return oldest(this.tracked);
   }
 
-  /** As `age`, but only among the sources that are failing now. */
+  /** As `age`, but only among the sources that are failing now. Infinite while one has never loaded. */
   get staleFor(): number | undefined {
-    return oldest(this.tracked.filter(({ error }) => error));
+    return this.isLoaded ? oldest(this.tracked.filter(({ error }) => error)) : Infinity;
   }
 
   /**
@@ -95,7 +101,8 @@ export class BaselineTracker {
       const snapshot = await tracked.source.load();
       const isNews = snapshot !== tracked.snapshot || tracked.error !== undefined;
       if (snapshot !== tracked.snapshot) {
-        this.current = new BaselineIndex(this.tracked.flatMap((t) => (t === tracked ? snapshot : (t.snapshot ?? []))));
+        const snapshots = this.tracked.flatMap((each) => (each === tracked ? snapshot : (each.snapshot ?? [])));
+        this.current = new BaselineIndex(snapshots, snapshots.length < this.tracked.length);
       }
       Object.assign(tracked, { snapshot, confirmedAt: startedAt, error: undefined });
       if (isNews) this.events?.loaded(snapshot);

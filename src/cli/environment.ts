@@ -8,10 +8,6 @@ const SERVICE_LINK = /^tcp:\/\//;
 
 export function bindEnvironment(command: Command): void {
   command.commands.forEach(bindEnvironment);
-  // Commander checks required flags before this hook could fill them in.
-  const required = command.options.filter(({ mandatory }) => mandatory);
-  for (const option of required) option.makeOptionMandatory(false);
-
   command.hook('preAction', () => {
     for (const option of command.options) {
       const variable = `DRIFTGATE_${option.name().toUpperCase().replaceAll('-', '_')}`;
@@ -25,8 +21,6 @@ export function bindEnvironment(command: Command): void {
           : error;
       }
     }
-    const missing = required.find((option) => command.getOptionValue(option.attributeName()) === undefined);
-    if (missing) throw new InputError(`${command.name()} needs ${missing.flags}`);
   });
 }
 

@@ -1,5 +1,6 @@
 // Flags that several commands share, and their parsers.
 import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { ServiceName } from '../install/destination.js';
 import { parseQuantity } from '../manifest/quantity.js';
 import { MODES, type Mode } from '../policy/documents.js';
 import { parseDuration } from '../policy/duration.js';
@@ -50,6 +51,7 @@ export function addRegistrationFlags(command: Command): Command {
   return command
     .option('--cert-dir <dir>', 'holds tls.crt, tls.key and ca.crt; they are made when absent', nonEmpty, 'certs')
     .option('--exclude-namespace <name>', 'leave it out of the webhooks, like kube-system; repeatable', collect)
+    .option('--namespace-selector <labels>', 'only namespaces with these labels, written as for kubectl -l', nonEmpty)
     .option('--no-mutation', 'leave out the mutating webhook, and with it annotations and break-glass');
 }
 
@@ -101,12 +103,32 @@ export function byteSize(value: string): number {
   return bytes;
 }
 
-export function interval(value: string): number {
-  const milliseconds = parseDuration(value) ?? 0;
-  if (milliseconds < 100 || milliseconds > 86_400_000) {
-    throw new InvalidArgumentError('Expected a duration from 100ms to 24h, such as 30s.');
-  }
-  return milliseconds;
+export function duration(least: string, most: string): (value: string) => number {
+  return (value) => {
+    const milliseconds = parseDuration(value) ?? -1;
+    if (milliseconds >= (parseDuration(least) ?? 0) && milliseconds <= (parseDuration(most) ?? 0)) return milliseconds;
+    throw new InvalidArgumentError(`Expected a duration from ${least} to ${most}, such as 30s.`);
+  };
+}
+
+export function durationOption(
+  flags: string,
+  description: string,
+  [least, fallback, most]: [string, string, string],
+): Option {
+  return new Option(flags, description).argParser(duration(least, most)).default(parseDuration(fallback), fallback);
+}
+
+export function objectName(value: string): string {
+  if (!/^[a-z\d](?:[a-z\d.-]{0,251}[a-z\d])?$/.test(value))
+    throw new InvalidArgumentError("Expected an object's name.");
+  return value;
+}
+
+export function serviceName(value: string): ServiceName {
+  const [, namespace, name, number = '443'] = /^([a-z\d-]{1,63})\/([a-z\d-]{1,63})(?::(\d+))?$/.exec(value) ?? [];
+  if (!namespace || !name) throw new InvalidArgumentError('Expected NAMESPACE/NAME, or NAMESPACE/NAME:PORT.');
+  return { namespace, name, port: port(number) };
 }
 
 /** The API server takes nothing else for a webhook. */

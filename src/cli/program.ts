@@ -8,6 +8,7 @@ import { auditCommand } from './audit.js';
 import { checkCommand } from './check.js';
 import { demoCommand } from './demo.js';
 import { diffCommand } from './diff.js';
+import { doctorCommand } from './doctor.js';
 import { bindEnvironment } from './environment.js';
 import { explainCommand } from './explain.js';
 import { neatCommand } from './neat.js';
@@ -22,6 +23,7 @@ const COMMANDS = [
   webhooksCommand,
   checkCommand,
   explainCommand,
+  doctorCommand,
   diffCommand,
   neatCommand,
   restoreCommand,

@@ -1,17 +1,20 @@
 import { type Command, Option } from 'commander';
-import type { ServeOptions } from '../server/serve.js';
+import type { ServeOptions } from '../server/serve-options.js';
 import {
   addClusterFlags,
   addExample,
   addRegistrationFlags,
   addSourceFlags,
   byteSize,
+  collect,
   count,
-  interval,
+  durationOption,
   modeOption,
   nonEmpty,
+  objectName,
   port,
   type SourceFlags,
+  serviceName,
   webhookUrl,
 } from './flags.js';
 import { stopSignal } from './signals.js';
@@ -21,9 +24,22 @@ export function serveCommand(program: Command): Command {
   addSourceFlags(command)
     .addOption(modeOption())
     .addOption(
-      new Option('--poll <duration>', 'how often to check Git and the registration')
-        .argParser(interval)
-        .default(30_000, '30s'),
+      durationOption('--poll <duration>', 'how often to check Git and the registration', ['100ms', '30s', '24h']),
+    )
+    .addOption(
+      durationOption('--startup-wait <duration>', 'how long to wait for Git before serving with no baseline', [
+        '1s',
+        '30s',
+        '24h',
+      ]),
+    )
+    .addOption(
+      new Option('--on-bad-source <action>', 'at start, for a source that is reached but does not load')
+        .choices(['exit', 'wait'])
+        .default('exit'),
+    )
+    .addOption(
+      durationOption('--drain <duration>', 'how long to go on serving, unready, after SIGTERM', ['0s', '0s', '10m']),
     )
     .option('--host <address>', 'the address to listen on', nonEmpty, '0.0.0.0')
     .option('--port <port>', 'HTTPS: /validate and /mutate', port, 8443)
@@ -37,11 +53,29 @@ export function serveCommand(program: Command): Command {
     .option('--audit-keep <count>', 'delete all but this many rotated audit files (default: keep all)', count)
     .option('--no-events', 'write no Kubernetes Events')
     .option('--cluster-name <name>', 'recorded in every audit event')
+    .option('--register <url>', 'create and maintain the webhook configurations, pointing at this base URL', webhookUrl)
+    .option('--register-service <namespace/name[:port]>', 'the same, pointing at this Service', serviceName)
+    .option('--anchor <name>', 'an empty ClusterRole whose deletion takes the configurations with it', objectName)
+    .option('--no-anchor-to-namespace', "do not make the gate's namespace the anchor's owner")
+    .option('--lease <name>', "elect a leader among replicas by this Lease, in the gate's namespace", objectName)
     .option(
-      '--register <url>',
-      'create and maintain the webhook configurations, pointing at this base URL',
-      webhookUrl,
-    );
+      '--cert-secret <name>',
+      "share and renew the certificate in this Secret, in the gate's namespace",
+      objectName,
+    )
+    .addOption(
+      durationOption('--cert-lifetime <duration>', 'of a certificate in that Secret', ['10s', '365d', '3650d']),
+    )
+    .addOption(
+      durationOption('--cert-overlap <duration>', 'how long a new CA is registered before it is used', [
+        '1s',
+        '10m',
+        '24h',
+      ]),
+    )
+    .option('--cert-host <name>', 'a further name for a certificate that the gate makes; repeatable', collect)
+    .option('--client-ca <file>', 'admit only callers with a certificate from this CA', nonEmpty)
+    .option('--client-name <name>', 'and only with this common name', nonEmpty);
   addClusterFlags(addRegistrationFlags(command));
   addExample(
     command,

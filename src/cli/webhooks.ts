@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { ClusterOptions } from '../cluster/connection.js';
+import type { ServiceName } from '../install/destination.js';
 import type { RegistrationOptions } from '../install/registration.js';
 import {
   addClusterFlags,
@@ -7,13 +8,17 @@ import {
   addRegistrationFlags,
   addSourceFlags,
   modeOption,
+  nonEmpty,
   outputOption,
   type SourceFlags,
+  serviceName,
   webhookUrl,
 } from './flags.js';
 
 export interface WebhooksFlags extends SourceFlags, ClusterOptions, RegistrationOptions {
-  url: string;
+  url?: string;
+  service?: ServiceName;
+  caFile?: string;
   output: 'text' | 'yaml' | 'json';
 }
 
@@ -21,7 +26,9 @@ export function webhooksCommand(program: Command): Command {
   const command = program
     .command('webhooks')
     .description('print the webhook configurations, to register them by hand')
-    .requiredOption('--url <url>', 'the base URL at which the API server reaches the gate', webhookUrl)
+    .option('--url <url>', 'the base URL at which the API server reaches the gate', webhookUrl)
+    .option('--service <namespace/name[:port]>', 'or its Service', serviceName)
+    .option('--ca-file <file>', 'the CA to register, in place of the one in --cert-dir', nonEmpty)
     .addOption(modeOption())
     .addOption(outputOption('text', 'yaml', 'json'));
   addClusterFlags(addRegistrationFlags(addSourceFlags(command)));

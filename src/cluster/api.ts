@@ -37,9 +37,15 @@ export function isRefusal(error: unknown): error is ApiError {
   return error instanceof ApiError && error.status !== undefined && error.status !== 401;
 }
 
+export function isConflict(error: unknown): boolean {
+  return error instanceof ApiError && error.status === 409;
+}
+
 export interface CallOptions {
   body?: object;
   accept?: string;
+  contentType?: string;
+  onWarning?: (text: string) => void;
   signal?: AbortSignal;
 }
 
@@ -78,38 +84,55 @@ export class Api {
 
   async call(method: string, path: string, options: CallOptions = {}): Promise<JsonObject> {
     const { status, text } = await this.patiently(method, path, options).catch((error: unknown) => {
-      const cause = error instanceof Error && error.name === 'AbortError' ? 'no answer in time' : causeOf(error);
-      throw new ApiError(`cannot reach the cluster at ${this.server}: ${cause}`);
+      throw this.unreachable(error);
     });
-    if (status >= 200 && status < 300) {
-      if (!text.trimStart().startsWith('{'))
-        throw new ApiError(`${this.server} does not answer as a Kubernetes API server`);
-      return parseJsonObject(text);
+    if (status < 200 || status >= 300) throw refusal(status, text);
+    if (!text.trimStart().startsWith('{'))
+      throw new ApiError(`${this.server} does not answer as a Kubernetes API server`);
+    return parseJsonObject(text);
+  }
+
+  /** The body of a watch, for as long as the server sends it. */
+  async *stream(path: string, options: CallOptions): AsyncGenerator<string> {
+    try {
+      const response = await this.open('GET', path, options, 'identity');
+      if (response.statusCode !== 200) throw refusal(response.statusCode ?? 0, String(await buffer(response)));
+      yield '';
+      yield* response.setEncoding('utf8');
+    } catch (error) {
+      throw error instanceof ApiError ? error : this.unreachable(error);
     }
-    const message = text.startsWith('{') ? stringAt(parseJsonObject(text), 'message') : undefined;
-    throw new ApiError(`the cluster answered ${status}: ${message ?? http.STATUS_CODES[status]}`, status);
   }
 
   close(): void {
     this.agent.destroy();
   }
 
+  private unreachable(error: unknown): ApiError {
+    const cause = error instanceof Error && error.name === 'AbortError' ? 'no answer in time' : causeOf(error);
+    return new ApiError(`cannot reach the cluster at ${this.server}: ${cause}`);
+  }
+
   /** A busy server answers 429, and has then done nothing. */
   private async patiently(method: string, path: string, call: CallOptions): Promise<Answer> {
     for (let attempt = 1; ; attempt++) {
-      const answer = await this.exchange(method, path, call);
-      if (answer.status !== 429 || attempt === BUSY_ATTEMPTS) return answer;
+      const response = await this.open(method, path, call, 'gzip');
+      const body = await buffer(response);
+      for (const warning of response.headersDistinct.warning ?? [])
+        call.onWarning?.(warning.replace(/^299 - "|"$/g, ''));
+      const text = String(response.headers['content-encoding'] === 'gzip' ? await unzip(body) : body);
+      if (response.statusCode !== 429 || attempt === BUSY_ATTEMPTS) return { status: response.statusCode ?? 0, text };
       await setTimeout(BUSY_WAIT_MS * attempt, undefined, { signal: call.signal });
     }
   }
 
-  private async exchange(method: string, path: string, call: CallOptions): Promise<Answer> {
+  private async open(method: string, path: string, call: CallOptions, encoding: string): Promise<http.IncomingMessage> {
     const options: https.RequestOptions = {
       method,
       headers: {
         accept: call.accept ?? 'application/json',
-        'accept-encoding': 'gzip',
-        'content-type': 'application/json',
+        'accept-encoding': encoding,
+        'content-type': call.contentType ?? 'application/json',
         'user-agent': 'driftgate',
       },
       signal: call.signal ?? AbortSignal.timeout(REQUEST_TIMEOUT_MS),
@@ -119,18 +142,23 @@ export class Api {
     if (isTls && !this.connection.isProxied) options.agent = this.agent;
 
     return new Promise((resolve, reject) => {
+      let isAnswered = false;
       const request = (isTls ? https : http).request(this.server + path, options, (response) => {
-        buffer(response)
-          .then((body) => (response.headers['content-encoding'] === 'gzip' ? unzip(body) : body))
-          .then((body) => resolve({ status: response.statusCode ?? 0, text: body.toString() }), reject);
+        isAnswered = true;
+        resolve(response);
       });
       request.on('error', (error: NodeJS.ErrnoException) => {
         // The server may close an idle connection just as it is reused.
-        const isStaleSocket = request.reusedSocket && error.code === 'ECONNRESET' && method === 'GET';
-        if (isStaleSocket) resolve(this.exchange(method, path, call));
+        const isStaleSocket = !isAnswered && request.reusedSocket && error.code === 'ECONNRESET' && method === 'GET';
+        if (isStaleSocket) resolve(this.open(method, path, call, encoding));
         else reject(error);
       });
       request.end(call.body && stringifyJson(call.body));
     });
   }
+}
+
+function refusal(status: number, text: string): ApiError {
+  const message = text.startsWith('{') ? stringAt(parseJsonObject(text), 'message') : undefined;
+  return new ApiError(`the cluster answered ${status}: ${message ?? http.STATUS_CODES[status]}`, status);
 }

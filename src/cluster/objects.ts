@@ -15,7 +15,7 @@ export function groupPath(group: string, version: string): string {
   return group ? `/apis/${safeGroup}/${safeVersion}` : `/api/${safeVersion}`;
 }
 
-function collectionPath({ group, version, plural, namespaced }: KindInfo, namespace: string): string {
+export function collectionPath({ group, version, plural, namespaced }: KindInfo, namespace: string): string {
   const scope = namespaced && namespace ? `/namespaces/${encodeURIComponent(namespace)}` : '';
   return `${groupPath(group, version)}${scope}/${plural}`;
 }
@@ -45,6 +45,21 @@ export function writeObject(
     : api.call('POST', `${collection}?${query}`, { body: object });
 }
 
+/** Server-side apply, which also creates. Unlike a POST, RBAC can allow that for one name. */
+export function applyObject(
+  api: Api,
+  path: string,
+  object: JsonObject,
+  query: string,
+  options?: CallOptions,
+): Promise<JsonObject> {
+  return api.call('PATCH', `${path}?${query}`, {
+    ...options,
+    body: object,
+    contentType: 'application/apply-patch+yaml',
+  });
+}
+
 /** Page by page. A kind that the cluster lacks has no objects. */
 export async function* listObjects(
   api: Api,
@@ -69,7 +84,7 @@ export async function listNames(api: Api, kind: KindInfo, namespace: string): Pr
   return names;
 }
 
-async function* pages(api: Api, path: string, options?: CallOptions): AsyncGenerator<JsonObject | undefined> {
+export async function* pages(api: Api, path: string, options?: CallOptions): AsyncGenerator<JsonObject | undefined> {
   let next = '';
   do {
     const page = await api.get(`${path}limit=${PAGE_SIZE}${next && `&continue=${encodeURIComponent(next)}`}`, options);

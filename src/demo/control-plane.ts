@@ -27,18 +27,22 @@ export class ControlPlane {
   readonly kubeconfig: string;
   etcdUrl = '';
   private readonly daemons: Daemon[] = [];
+  private apiServer: Daemon | undefined;
+  private apiPort = 0;
 
   /** All that it writes goes under `directory`. */
   constructor(
     readonly programs: Programs,
     private readonly directory: string,
+    private readonly apiServerFlags: Record<string, string> = {},
   ) {
     this.kubeconfig = this.file('kubeconfig');
   }
 
   /** Call `stop` even if this fails. */
   async start(signal?: AbortSignal): Promise<void> {
-    const [etcdPort, peerPort, apiPort] = await freePorts(3);
+    const [etcdPort, peerPort, apiPort = 0] = await freePorts(3);
+    this.apiPort = apiPort;
     this.etcdUrl = `http://127.0.0.1:${etcdPort}`;
     const peerUrl = `http://127.0.0.1:${peerPort}`;
     await this.writeCredentials(`https://127.0.0.1:${apiPort}`);
@@ -53,23 +57,7 @@ export class ControlPlane {
     });
     await etcd.waitUntil('its start', async () => (await fetch(`${this.etcdUrl}/health`)).ok, signal);
 
-    const apiServer = this.launch('kube-apiserver', this.programs.apiServer, {
-      'etcd-servers': this.etcdUrl,
-      'bind-address': '127.0.0.1',
-      'advertise-address': '127.0.0.1',
-      'endpoint-reconciler-type': 'none',
-      'secure-port': String(apiPort),
-      'tls-cert-file': this.file('server.crt'),
-      'tls-private-key-file': this.file('server.key'),
-      'service-account-key-file': this.file('accounts.key'),
-      'service-account-signing-key-file': this.file('accounts.key'),
-      'service-account-issuer': 'https://kubernetes.default.svc',
-      'service-cluster-ip-range': '10.96.0.0/16',
-      'token-auth-file': this.file('tokens.csv'),
-      'authorization-mode': 'RBAC',
-      'allow-privileged': 'true',
-    });
-    await apiServer.waitUntil('its start', () => this.succeeds(['get', '--raw', '/readyz']), signal);
+    await this.startApiServer(signal);
 
     if (!this.programs.controllerManager) return;
     const controllers = this.launch('kube-controller-manager', this.programs.controllerManager, {
@@ -82,6 +70,31 @@ export class ControlPlane {
       'secure-port': '0',
     });
     await controllers.waitUntil('its start', () => this.succeeds(['get', 'serviceaccount', 'default']), signal);
+  }
+
+  async stopApiServer(): Promise<void> {
+    await this.apiServer?.stop();
+  }
+
+  async startApiServer(signal?: AbortSignal): Promise<void> {
+    this.apiServer = this.launch('kube-apiserver', this.programs.apiServer, {
+      'etcd-servers': this.etcdUrl,
+      'bind-address': '127.0.0.1',
+      'advertise-address': '127.0.0.1',
+      'endpoint-reconciler-type': 'none',
+      'secure-port': String(this.apiPort),
+      'tls-cert-file': this.file('server.crt'),
+      'tls-private-key-file': this.file('server.key'),
+      'service-account-key-file': this.file('accounts.key'),
+      'service-account-signing-key-file': this.file('accounts.key'),
+      'service-account-issuer': 'https://kubernetes.default.svc',
+      'service-cluster-ip-range': '10.96.0.0/16',
+      'token-auth-file': this.file('tokens.csv'),
+      'authorization-mode': 'RBAC',
+      'allow-privileged': 'true',
+      ...this.apiServerFlags,
+    });
+    await this.apiServer.waitUntil('its start', () => this.succeeds(['get', '--raw', '/readyz']), signal);
   }
 
   async kubectl(args: readonly string[], { input, env }: KubectlOptions = {}): Promise<KubectlResult> {

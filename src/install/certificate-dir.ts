@@ -2,9 +2,9 @@
 import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
-import { isIP } from 'node:net';
 import { join } from 'node:path';
 import { causeOf, InputError } from '../manifest/input-error.js';
+import { isSignedBy, isValidFor } from './pem.js';
 
 export interface Certificates {
   cert: string;
@@ -14,13 +14,16 @@ export interface Certificates {
 }
 
 const FILES = { cert: 'tls.crt', key: 'tls.key', ca: 'ca.crt' };
-const LOCAL_HOSTS = ['localhost', '127.0.0.1', '::1'];
+export const LOCAL_HOSTS = ['localhost', '127.0.0.1', '::1'];
 const REMEDY = 'replace it, or empty the directory to have new files made';
 
 /** `hosts` are the names that a new certificate gets, beside the local ones. */
 export async function ensureCertificates(directory: string, hosts: readonly string[]): Promise<Certificates> {
   if (Object.values(FILES).every((name) => !existsSync(join(directory, name)))) await create(directory, hosts);
+  return readCertificates(directory);
+}
 
+export async function readCertificates(directory: string): Promise<Certificates> {
   const [certFile, keyFile] = [join(directory, FILES.cert), join(directory, FILES.key)];
   const cert = await readPem(certFile, 'certificate', (pem) => new X509Certificate(pem));
   const key = await readPem(keyFile, 'private key', createPrivateKey);
@@ -29,26 +32,20 @@ export async function ensureCertificates(directory: string, hosts: readonly stri
     throw new InputError(`expired on ${cert.parsed.validTo}; ${REMEDY}`, { file: certFile });
   }
   const caFile = join(directory, FILES.ca);
-  const ca = existsSync(caFile) ? await readPem(caFile, 'certificate', (pem) => new X509Certificate(pem)) : undefined;
-  return { cert: cert.pem, key: key.pem, ca: ca?.pem };
+  return { cert: cert.pem, key: key.pem, ca: existsSync(caFile) ? await readCaFile(caFile) : undefined };
 }
 
 /** The CA to register. It fails unless the API server, calling `host`, would accept the certificate. */
 export function caBundleFor({ cert, ca }: Certificates, host: string, directory: string): string {
-  const certificate = new X509Certificate(cert);
   const file = join(directory, FILES.cert);
-  if (!(isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host, { subject: 'never' }))) {
-    throw new InputError(`is not valid for ${host}; ${REMEDY}`, { file });
-  }
+  if (!isValidFor(cert, host)) throw new InputError(`is not valid for ${host}; ${REMEDY}`, { file });
   if (!ca) throw new InputError('is missing, and the API server needs it', { file: join(directory, FILES.ca) });
-  const signs = (authority: X509Certificate): boolean => chainOf(cert).some((link) => link.verify(authority.publicKey));
-  if (!chainOf(ca).some(signs)) throw new InputError(`is not signed by ${FILES.ca}; ${REMEDY}`, { file });
+  if (!isSignedBy(cert, ca)) throw new InputError(`is not signed by ${FILES.ca}; ${REMEDY}`, { file });
   return ca;
 }
 
-function chainOf(pem: string): X509Certificate[] {
-  const blocks = pem.match(/-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----/g) ?? [];
-  return blocks.map((block) => new X509Certificate(block));
+export async function readCaFile(file: string): Promise<string> {
+  return (await readPem(file, 'certificate', (pem) => new X509Certificate(pem))).pem;
 }
 
 async function create(directory: string, hosts: readonly string[]): Promise<void> {

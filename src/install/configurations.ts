@@ -1,26 +1,36 @@
 // The webhook configurations, derived from the policy.
 import { SCALED_OBJECT } from '../manifest/autoscaler.js';
-import type { Catalog } from '../manifest/catalog.js';
-import type { JsonObject } from '../manifest/json.js';
+import { Catalog } from '../manifest/catalog.js';
+import { hashOf } from '../manifest/hash.js';
+import { type JsonObject, objectsAt, stringAt } from '../manifest/json.js';
 import { kindId, parseKindId } from '../manifest/key.js';
 import { guessKind, type KindInfo } from '../manifest/kinds.js';
+import type { Requirement } from '../manifest/selector.js';
 import { type Policy, protectedKinds } from '../policy/policy.js';
-import { not } from './cel.js';
+import { all, list, literal, not } from './cel.js';
 import { conditionsFor } from './conditions.js';
+import { clientConfigFor, type Destination } from './destination.js';
 
 export const VALIDATING_NAME = 'driftgate';
 /** Mutating configurations run in name order, and the gate must see what the others have done. */
 export const MUTATING_NAME = 'zz-driftgate';
 
+export const VALIDATING_PATH = '/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations';
+export const MUTATING_PATH = '/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations';
+
+const HASH_ANNOTATION = 'driftgate.dev/registered';
 const GUARD_TIMEOUT_SECONDS = 10;
 const OPEN_TIMEOUT_SECONDS = 2;
 
 export interface Registration {
-  /** The base URL, without a trailing slash. */
-  url: string;
+  destination: Destination;
   caBundle: string;
   excludedNamespaces: readonly string[];
+  /** What a namespace's labels must be for the gate to see it. */
+  namespaceLabels: readonly Requirement[];
   mutation: boolean;
+  /** Set until the API server has been seen to reach the gate: nothing then fails closed. */
+  isUnproven?: boolean;
 }
 
 export interface Configurations {
@@ -42,50 +52,92 @@ export function configurationsFor(
   const unscaled = (all: KindInfo[]): KindInfo[] =>
     all.map((kind) => ({ ...kind, subresources: kind.subresources.filter((name) => name !== 'scale') }));
 
-  const entry = (name: string, route: string, conditions: Record<string, string>): JsonObject => ({
+  const excluded = {
+    key: 'kubernetes.io/metadata.name',
+    operator: 'NotIn',
+    values: [...registration.excludedNamespaces],
+  };
+  const entry = (
+    name: string,
+    route: string,
+    conditions: Record<string, string>,
+    labels = registration.namespaceLabels,
+  ): JsonObject => ({
     name: `${name}.driftgate.dev`,
     admissionReviewVersions: ['v1'],
     sideEffects: 'NoneOnDryRun',
     matchPolicy: 'Equivalent',
-    failurePolicy: name === 'guard' ? 'Fail' : 'Ignore',
-    timeoutSeconds: name === 'guard' ? GUARD_TIMEOUT_SECONDS : OPEN_TIMEOUT_SECONDS,
-    clientConfig: { url: registration.url + route, caBundle: Buffer.from(registration.caBundle).toString('base64') },
-    namespaceSelector: {
-      matchExpressions: [
-        { key: 'kubernetes.io/metadata.name', operator: 'NotIn', values: [...registration.excludedNamespaces] },
-      ],
+    failurePolicy: conditions.guarded && !registration.isUnproven ? 'Fail' : 'Ignore',
+    timeoutSeconds: conditions.guarded ? GUARD_TIMEOUT_SECONDS : OPEN_TIMEOUT_SECONDS,
+    clientConfig: {
+      ...clientConfigFor(registration.destination, route),
+      caBundle: Buffer.from(registration.caBundle).toString('base64'),
     },
+    namespaceSelector: { matchExpressions: [excluded, ...labels.map((each) => ({ ...each }))] },
     matchConditions: Object.entries({ 'in-scope': inScope, ...conditions })
       .filter(([, expression]) => expression !== 'true')
       .map(([name, expression]) => ({ name, expression })),
   });
 
   const writes = ['CREATE', 'UPDATE', 'DELETE'];
-  const guard = { ...entry('guard', '/validate', { guarded }), rules: rulesFor(unscaled(kinds), writes) };
-  const observe = { ...entry('observe', '/validate', { unguarded: not(guarded) }), rules: rulesFor(watched, writes) };
+  const unguarded = not(guarded);
+  const guards = [{ ...entry('guard', '/validate', { guarded }), rules: rulesFor(unscaled(kinds), writes) }];
+  const observers = [{ ...entry('observe', '/validate', { unguarded }), rules: rulesFor(watched, writes) }];
+  if (registration.namespaceLabels.length > 0) {
+    // A selector goes by a Namespace's new labels, so the write that opts one out would pass unseen.
+    const leaves = leavesSelection(registration.namespaceLabels);
+    const rules = rulesFor([describe('Namespace')], ['UPDATE']);
+    guards.push({ ...entry('guard-opt-out', '/validate', { leaves, guarded }, []), rules });
+    observers.push({ ...entry('observe-opt-out', '/validate', { leaves, unguarded }, []), rules });
+  }
   const mutate = {
     ...entry('mutate', '/mutate', {}),
     reinvocationPolicy: 'IfNeeded',
     rules: rulesFor(unscaled(watched), ['CREATE', 'UPDATE']),
   };
   return {
-    validating: configuration('Validating', VALIDATING_NAME, guarded === 'false' ? [observe] : [guard, observe]),
+    validating: configuration(
+      'Validating',
+      VALIDATING_NAME,
+      guarded === 'false' ? observers : [...guards, ...observers],
+    ),
     mutating: registration.mutation ? configuration('Mutating', MUTATING_NAME, [mutate]) : undefined,
   };
 }
 
+export function guardIn(validating: JsonObject | undefined): JsonObject | undefined {
+  return objectsAt(validating, 'webhooks').find(({ name }) => name === 'guard.driftgate.dev');
+}
+
+export function hashOfWebhooks({ apiVersion, kind, webhooks }: JsonObject): string {
+  return hashOf(new Catalog().formOf({ apiVersion, kind, webhooks }));
+}
+
+/** Has someone changed its webhooks since driftgate wrote them? */
+export function isEdited(configuration: JsonObject): boolean {
+  return stringAt(configuration, 'metadata', 'annotations', HASH_ANNOTATION) !== hashOfWebhooks(configuration);
+}
+
+function leavesSelection(requirements: readonly Requirement[]): string {
+  const selects = (object: string): string =>
+    all(
+      ...requirements.map(({ key, operator, values }) => {
+        const label = `${object}.metadata.?labels[?${literal(key)}]`;
+        const isFound = all(`${label}.hasValue()`, values ? `${label}.value() in ${list(values)}` : 'true');
+        return operator === 'In' || operator === 'Exists' ? isFound : not(isFound);
+      }),
+    );
+  return all(selects('oldObject'), not(selects('object')));
+}
+
 function configuration(type: string, name: string, webhooks: JsonObject[]): JsonObject {
-  return {
-    apiVersion: 'admissionregistration.k8s.io/v1',
-    kind: `${type}WebhookConfiguration`,
-    metadata: {
-      name,
-      labels: { 'app.kubernetes.io/name': 'driftgate' },
-      // Otherwise AKS rewrites the namespace selectors.
-      annotations: { 'admissions.enforcer/disabled': 'true' },
-    },
-    webhooks,
+  const header = { apiVersion: 'admissionregistration.k8s.io/v1', kind: `${type}WebhookConfiguration` };
+  const annotations = {
+    [HASH_ANNOTATION]: hashOfWebhooks({ ...header, webhooks }),
+    // Otherwise AKS rewrites the namespace selectors.
+    'admissions.enforcer/disabled': 'true',
   };
+  return { ...header, metadata: { name, labels: { 'app.kubernetes.io/name': 'driftgate' }, annotations }, webhooks };
 }
 
 function rulesFor(kinds: readonly KindInfo[], operations: readonly string[]): JsonObject[] {

@@ -10,23 +10,29 @@ export interface IssuedCertificate {
   key: string;
 }
 
-const VALID_DAYS = 3650;
+const TEN_YEARS_MS = 3650 * 86_400_000;
 const CLOCK_SKEW_MS = 3_600_000;
 const [DNS_NAME, IP_ADDRESS] = [2, 7];
 
-export async function issueCertificate(hosts: readonly string[], now = new Date()): Promise<IssuedCertificate> {
+export async function issueCertificate(
+  hosts: readonly string[],
+  now = new Date(),
+  lifetimeMs = TEN_YEARS_MS,
+): Promise<IssuedCertificate> {
   const [caKeys, serverKeys] = await Promise.all([newKeys(), newKeys()]);
   const caKey = forge.pki.privateKeyFromPem(caKeys.privateKey);
 
+  // Two CAs are trusted side by side during a renewal, and a verifier picks one by its name.
+  const authority = `driftgate CA ${randomBytes(4).toString('hex')}`;
   const sign = (commonName: string, publicKey: string, extensions: object[]): string => {
     const certificate = forge.pki.createCertificate();
     certificate.publicKey = forge.pki.publicKeyFromPem(publicKey);
     // With its top bit set a serial is negative, and Go refuses the certificate.
     certificate.serialNumber = `01${randomBytes(15).toString('hex')}`;
     certificate.validity.notBefore = new Date(now.getTime() - CLOCK_SKEW_MS);
-    certificate.validity.notAfter = new Date(now.getTime() + VALID_DAYS * 86_400_000);
+    certificate.validity.notAfter = new Date(now.getTime() + lifetimeMs);
     certificate.setSubject([{ name: 'commonName', value: commonName }]);
-    certificate.setIssuer([{ name: 'commonName', value: 'driftgate CA' }]);
+    certificate.setIssuer([{ name: 'commonName', value: authority }]);
     certificate.setExtensions([...extensions, { name: 'subjectKeyIdentifier' }]);
     certificate.sign(caKey, forge.md.sha256.create());
     return forge.pki.certificateToPem(certificate).replaceAll('\r\n', '\n');
@@ -34,7 +40,7 @@ export async function issueCertificate(hosts: readonly string[], now = new Date(
 
   const altNames = hosts.map((host) => (isIP(host) ? { type: IP_ADDRESS, ip: host } : { type: DNS_NAME, value: host }));
   return {
-    ca: sign('driftgate CA', caKeys.publicKey, [
+    ca: sign(authority, caKeys.publicKey, [
       { name: 'basicConstraints', cA: true, critical: true },
       { name: 'keyUsage', keyCertSign: true, critical: true },
     ]),

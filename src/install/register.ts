@@ -1,46 +1,56 @@
-// Makes the cluster's webhook configurations equal to the wanted ones.
-import { type Api, ApiError } from '../cluster/api.js';
+// Makes one of the cluster's webhook configurations equal to the wanted one.
+import { type Api, isConflict } from '../cluster/api.js';
+import { applyObject } from '../cluster/objects.js';
 import { type JsonObject, objectAt, stringAt } from '../manifest/json.js';
-import { type Configurations, MUTATING_NAME, VALIDATING_NAME } from './configurations.js';
+import { writersOf } from '../manifest/managed-fields.js';
+import { latestOf } from '../scan/writers.js';
+import { isEdited } from './configurations.js';
 
-const BASE = '/apis/admissionregistration.k8s.io/v1';
-const ATTEMPTS = 3;
-
-/** Returns the names of those that it had to change. */
-export async function register(api: Api, { validating, mutating }: Configurations): Promise<string[]> {
-  const changed: string[] = [];
-  if (await settle(api, `${BASE}/mutatingwebhookconfigurations`, MUTATING_NAME, mutating)) changed.push(MUTATING_NAME);
-  if (await settle(api, `${BASE}/validatingwebhookconfigurations`, VALIDATING_NAME, validating)) {
-    changed.push(VALIDATING_NAME);
-  }
-  return changed;
+export interface Settled {
+  found: 'nothing' | 'outdated' | 'edited' | 'unwanted';
+  /** Of an edit, where it left one. */
+  manager?: string;
 }
 
-async function settle(api: Api, collection: string, name: string, wanted: JsonObject | undefined): Promise<boolean> {
+export const FIELD_MANAGER = 'driftgate';
+
+const ATTEMPTS = 3;
+
+/** Absent if it was right already. `wanted` is absent for one that should not be there. */
+export async function settle(api: Api, path: string, wanted: JsonObject | undefined): Promise<Settled | undefined> {
   for (let attempt = 1; ; attempt++) {
     try {
-      return await write(api, collection, name, wanted);
+      return await write(api, path, wanted);
     } catch (error) {
-      // Another replica got there first.
-      if (!(error instanceof ApiError && error.status === 409) || attempt === ATTEMPTS) throw error;
+      if (!isConflict(error) || attempt === ATTEMPTS) throw error;
     }
   }
 }
 
 /** A replace and not an apply, so that a selector added by hand goes too. Replacing with the same is no write. */
-async function write(api: Api, collection: string, name: string, wanted: JsonObject | undefined): Promise<boolean> {
-  const path = `${collection}/${name}`;
+async function write(api: Api, path: string, wanted: JsonObject | undefined): Promise<Settled | undefined> {
   const current = await api.get(path);
   if (!current || !wanted) {
-    if (wanted) await api.call('POST', `${collection}?fieldManager=driftgate`, { body: wanted });
+    if (wanted) await applyObject(api, path, wanted, `fieldManager=${FIELD_MANAGER}`);
     if (current) await api.call('DELETE', path);
-    return current !== wanted;
+    return current === wanted ? undefined : { found: wanted ? 'nothing' : 'unwanted' };
   }
   const merged = (map: string): JsonObject => ({
     ...objectAt(current, 'metadata', map),
     ...objectAt(wanted, 'metadata', map),
   });
-  const metadata = { ...objectAt(current, 'metadata'), labels: merged('labels'), annotations: merged('annotations') };
-  const stored = await api.call('PUT', `${path}?fieldManager=driftgate`, { body: { ...wanted, metadata } });
-  return stringAt(stored, 'metadata', 'resourceVersion') !== stringAt(current, 'metadata', 'resourceVersion');
+  const metadata = {
+    ...objectAt(current, 'metadata'),
+    ...objectAt(wanted, 'metadata'),
+    labels: merged('labels'),
+    annotations: merged('annotations'),
+  };
+  const stored = await api.call('PUT', `${path}?fieldManager=${FIELD_MANAGER}`, { body: { ...wanted, metadata } });
+  if (stringAt(stored, 'metadata', 'resourceVersion') === stringAt(current, 'metadata', 'resourceVersion'))
+    return undefined;
+  if (!isEdited(current)) return { found: 'outdated' };
+  return {
+    found: 'edited',
+    manager: latestOf(writersOf(current).filter(({ manager }) => manager !== FIELD_MANAGER))?.manager,
+  };
 }

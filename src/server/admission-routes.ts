@@ -1,4 +1,6 @@
 // The HTTPS side. It checks size and type, then makes one call.
+import type { Server } from 'node:https';
+import type { SecureContextOptions } from 'node:tls';
 import Fastify, { type FastifyError, type FastifyInstance } from 'fastify';
 import { reviewReply } from '../admission/response.js';
 import { InputError } from '../manifest/input-error.js';
@@ -7,6 +9,7 @@ import { parseDuration } from '../policy/duration.js';
 import type { Gate } from './gate.js';
 import { describeError, type Log } from './log.js';
 import type { Metrics } from './metrics.js';
+import type { TlsMaterial } from './tls.js';
 
 /** A legal 1 MB ConfigMap can make a review of 12.5 MB. */
 export const MAX_REVIEW_BYTES = 32 * 1024 * 1024;
@@ -26,18 +29,39 @@ interface ReviewRoute {
   Querystring: { timeout?: unknown };
 }
 
-export function admissionServer(
-  gate: Gate,
-  tls: { cert: string; key: string },
-  metrics: Metrics,
-  log: Log,
-): FastifyInstance {
+export interface AdmissionParts {
+  gate: Gate;
+  tls: TlsMaterial;
+  /** The common name that a client's certificate must have. */
+  clientName: string | undefined;
+  metrics: Metrics;
+  log: Log;
+  /** Once it fires, each reply closes its connection, so that callers move to another replica in good order. */
+  draining: AbortSignal;
+}
+
+export function secureContextFor({ cert, key, clientCa }: TlsMaterial): SecureContextOptions {
+  return { cert, key, ca: clientCa, minVersion: 'TLSv1.2' };
+}
+
+export function admissionServer({
+  gate,
+  tls,
+  clientName,
+  metrics,
+  log,
+  draining,
+}: AdmissionParts): FastifyInstance<Server> {
   const server = Fastify({
-    https: { cert: tls.cert, key: tls.key, minVersion: 'TLSv1.2' },
+    https: { ...secureContextFor(tls), requestCert: tls.clientCa !== undefined, rejectUnauthorized: true },
     bodyLimit: MAX_REVIEW_BYTES,
     requestTimeout: MAX_TIMEOUT_MS,
     keepAliveTimeout: KEEP_ALIVE_MS,
     return503OnClosing: false,
+  });
+
+  server.server.prependListener('secureConnection', (socket) => {
+    if (clientName !== undefined && socket.getPeerCertificate().subject?.CN !== clientName) socket.destroy();
   });
 
   // Fastify's own parser refuses `__proto__`, a legal ConfigMap key, and rounds int64.
@@ -46,11 +70,12 @@ export function admissionServer(
 
   for (const route of ['validate', 'mutate'] as const) {
     const duration = metrics.duration.labels({ route });
-    server.post<ReviewRoute>(`/${route}`, async ({ body, query }) => {
+    server.post<ReviewRoute>(`/${route}`, async ({ body, query }, reply) => {
       const timeoutMs = Math.min(parseDuration(String(query.timeout)) || DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS);
       const startedAt = performance.now();
       const response = await gate[route](parseJson(body?.toString() ?? ''), timeoutMs);
       duration.observe((performance.now() - startedAt) / 1000);
+      if (draining.aborted) reply.header('connection', 'close');
       return reviewReply(response);
     });
   }

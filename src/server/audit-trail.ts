@@ -10,7 +10,6 @@ import { packageVersion } from '../policy/package-files.js';
 import type { Policy } from '../policy/policy.js';
 import type { Decided } from './gate.js';
 import { FaultLog, type Log } from './log.js';
-import type { Metrics } from './metrics.js';
 
 export interface AuditOptions {
   auditLog?: string;
@@ -20,24 +19,20 @@ export interface AuditOptions {
 }
 
 export class AuditTrail {
+  onUnwritten: (() => void) | undefined;
+  private isClosed = false;
   private readonly file: LogFile;
   private readonly writer: AuditWriter;
   private readonly recorded = new WeakSet<Snapshot>();
   /** Held back until there is something else to write, so that a start that fails leaves nothing. */
   private start: AuditEvent | undefined;
 
-  constructor(
-    options: AuditOptions,
-    policies: readonly Policy[],
-    files: readonly PolicyFile[],
-    metrics: Metrics,
-    log: Log,
-  ) {
+  constructor(options: AuditOptions, policies: readonly Policy[], files: readonly PolicyFile[], log: Log) {
     const faults = new FaultLog(log);
     this.file = new LogFile(options.auditLog, { maxBytes: options.auditMaxSize, keep: options.auditKeep });
     this.writer = new AuditWriter(this.file, options.clusterName, {
       unwritten: (line, error) => {
-        metrics.auditWriteErrors.inc();
+        this.onUnwritten?.();
         faults.report('cannot write the audit log; events follow on stderr', new InputError(causeOf(error)));
         process.stderr.write(`${line}\n`);
       },
@@ -68,12 +63,15 @@ export class AuditTrail {
   }
 
   write(event: AuditEvent): void {
+    // Background work may finish after the stop.
+    if (this.isClosed) return;
     this.started();
     this.writer.write(event);
   }
 
   close(): void {
     if (!this.start) this.writer.write({ type: 'stop' });
+    this.isClosed = true;
     this.file.close();
   }
 }

@@ -1,56 +1,84 @@
-// Keeps the gate and the cluster in step: custom kinds flow in, the webhook configurations flow out.
+// Keeps the gate and the cluster in step: custom kinds flow in on every replica, and the leader registers the webhooks.
 import type { Api } from '../cluster/api.js';
-import { configurationsFor, type Registration } from '../install/configurations.js';
+import { configurationsFor } from '../install/configurations.js';
 import { discoverCustomKinds, unknownKinds } from '../install/custom-kinds.js';
-import { register } from '../install/register.js';
+import type { Destination } from '../install/destination.js';
+import { Registrar } from '../install/registrar.js';
+import { type RegistrationOptions, registrationFor } from '../install/registration.js';
 import { InputError } from '../manifest/input-error.js';
 import { kindId } from '../manifest/key.js';
+import type { AuditTrail } from './audit-trail.js';
 import { FaultLog, type Log } from './log.js';
 import type { GateState } from './state.js';
+import type { Tls } from './tls.js';
+
+export interface SyncOptions extends RegistrationOptions {
+  anchor?: string;
+  anchorToNamespace: boolean;
+}
+
+export interface SyncParts {
+  api: Api;
+  state: GateState;
+  tls: Tls;
+  audit: AuditTrail;
+  log: Log;
+}
 
 export class ClusterSync {
+  /** Absent if the admin registers by hand. */
+  readonly registrar: Registrar | undefined;
   private readonly faults: FaultLog;
-  private queue: Promise<void> = Promise.resolve();
 
   constructor(
-    private readonly api: Api,
-    private readonly state: GateState,
-    private readonly registration: Registration | undefined,
-    private readonly log: Log,
+    private readonly parts: SyncParts,
+    destination: Destination | undefined,
+    options: SyncOptions,
   ) {
+    const { api, state, tls, audit, log } = parts;
     this.faults = new FaultLog(log);
+    if (!destination) return;
+    const registration = registrationFor(destination, options);
+    this.registrar = new Registrar({
+      api,
+      destination,
+      anchor: options.anchor,
+      anchorToNamespace: options.anchorToNamespace,
+      wanted: (isUnproven) => {
+        const { policies, catalog } = state.knowledge();
+        return configurationsFor(policies, catalog, { ...registration, caBundle: tls.current.ca ?? '', isUnproven });
+      },
+      changed: (event) => {
+        audit.write(event);
+        const { type, action, ...fields } = event;
+        log[action === 'restored' ? 'warn' : 'info'](fields, `webhook configuration ${action}`);
+      },
+      failed: (message, error) => this.faults.report(message, error),
+    });
   }
 
   /** Throws if the configurations cannot be registered. */
-  async sync(): Promise<void> {
-    const discoveryError = await this.discover();
-    if (this.registration) {
-      const { policies, catalog } = this.state.knowledge();
-      const changed = await register(this.api, configurationsFor(policies, catalog, this.registration)).catch(
-        (error: unknown) => {
-          throw error instanceof InputError ? new InputError(`cannot register the webhooks: ${error.problem}`) : error;
-        },
-      );
-      if (changed.length > 0) this.log.info({ changed, url: this.registration.url }, 'webhooks registered');
-    }
-    if (discoveryError) this.faults.report('cannot describe every protected kind', discoveryError);
+  async start(registers: boolean, signal: AbortSignal): Promise<void> {
+    const fault = await this.discover();
+    if (registers) await this.registrar?.sync(signal);
+    if (fault) this.faults.report('cannot describe every protected kind', fault);
   }
 
-  /** Never rejects. Runs queue up, so that an older policy is never registered over a newer one. */
-  resync(): Promise<void> {
-    this.queue = this.queue
-      .then(() => this.sync())
-      .catch((error: unknown) => this.faults.report('the registration may be out of date', error));
-    return this.queue;
+  /** Never rejects. */
+  async refresh(): Promise<void> {
+    const fault = await this.discover();
+    if (fault) this.faults.report('cannot describe every protected kind', fault);
+    this.registrar?.trigger.pull();
   }
 
   private async discover(): Promise<unknown> {
+    const { api, state } = this.parts;
     try {
-      this.state.setDiscovered(await discoverCustomKinds(this.api, this.state.knowledge().policies));
+      state.setDiscovered(await discoverCustomKinds(api, state.knowledge().policies));
     } catch (error) {
       return error;
     }
-    const { policies, catalog } = this.state.knowledge();
+    const { policies, catalog } = state.knowledge();
     const missing = unknownKinds(policies, catalog).map(kindId);
     return missing.length > 0 ? new InputError(`the cluster does not serve ${missing.join(', ')}`) : undefined;
   }

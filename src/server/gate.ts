@@ -8,6 +8,7 @@ import { isViolation, type Verdict } from '../admission/verdict.js';
 import { type AdmissionEvent, admissionEvent } from '../audit/event.js';
 import { within } from '../baseline/within.js';
 import type { Api } from '../cluster/api.js';
+import { PROBE } from '../install/probe.js';
 import type { Json } from '../manifest/json.js';
 import { type Gathered, gatherRelated, type Knowledge } from './related.js';
 
@@ -28,6 +29,8 @@ export interface GateParts {
   clusterName: string | undefined;
   /** Called before the reply. */
   record(decided: Decided): void;
+  /** The answer to a probe. */
+  status(): string;
   onError(error: unknown, uid: string): void;
 }
 
@@ -61,10 +64,12 @@ export class Gate {
   async validate(review: Json, timeoutMs: number): Promise<AdmissionResponse> {
     const request = parseReview(review, this.parts.knowledge().catalog);
     const { verdict, facts, incomplete } = await this.judge(request, timeoutMs, VALIDATION);
-    const context = { cluster: this.parts.clusterName, catalog: facts.catalog, now: facts.now, incomplete };
+    const unread = facts.baseline.isPartial ? [...incomplete, 'no baseline: a source has not loaded'] : incomplete;
+    const context = { cluster: this.parts.clusterName, catalog: facts.catalog, now: facts.now, incomplete: unread };
     this.parts.record({ request, verdict, facts, event: admissionEvent(request, verdict, context) });
 
     const response = validationResponse(request, verdict, this.parts.staleFor());
+    if (request.dryRun && request.tool === PROBE) return { ...response, warnings: [this.parts.status()] };
     if (incomplete.length === 0 || verdict.reason !== 'unmanaged' || verdict.policy?.mode === 'audit') return response;
     return { ...response, warnings: ['driftgate could not read the cluster, so it judged this by Git alone'] };
   }

@@ -1,6 +1,7 @@
 // A Kubernetes Event for each denial and each use of break-glass, so that `kubectl describe` shows it. More people
 // can read Events than the object, so they name paths and never values.
 import { hostname } from 'node:os';
+import { setTimeout } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { describeWindow } from '../admission/break-glass/wording.js';
 import type { Api } from '../cluster/api.js';
@@ -42,6 +43,11 @@ export class KubeEvents {
     }
     const body = eventFor(decided, note);
     void this.queue(() => this.send(body));
+  }
+
+  /** Resolves when all that has been posted is sent. */
+  async flush(): Promise<void> {
+    while (this.queue.activeCount > 0) await setTimeout(20);
   }
 
   private async send(body: JsonObject): Promise<void> {

@@ -2,6 +2,14 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { BaselineTracker } from '../baseline/tracker.js';
 
+export interface Gauged {
+  tracker(): BaselineTracker;
+  isLeader(): boolean;
+  registration(): string | undefined;
+  /** In epoch milliseconds. */
+  certificateExpiry(): number;
+}
+
 export class Metrics {
   readonly registry = new Registry();
   private readonly registers = [this.registry];
@@ -41,14 +49,38 @@ export class Metrics {
     registers: this.registers,
   });
 
-  constructor(tracker: () => BaselineTracker) {
+  constructor({ tracker, isLeader, registration, certificateExpiry }: Gauged) {
     const { registers, gitErrors } = this;
+    const gauge = (name: string, help: string, read: () => number | boolean): Gauge =>
+      new Gauge({
+        name,
+        help,
+        registers,
+        collect(): void {
+          this.set(Number(read()));
+        },
+      });
+    gauge(
+      'driftgate_baseline_age_seconds',
+      'Time since the stalest source was last found current; 0 with no baseline.',
+      () => (tracker().age ?? 0) / 1000,
+    );
+    gauge('driftgate_baseline_missing', '1 while a source has never loaded.', () => !tracker().isLoaded);
+    gauge('driftgate_leader', '1 on the replica that does the shared work.', isLeader);
+    gauge(
+      'driftgate_certificate_expiry_timestamp_seconds',
+      'When the served certificate expires.',
+      () => certificateExpiry() / 1000,
+    );
     new Gauge({
-      name: 'driftgate_baseline_age_seconds',
-      help: 'Time since the stalest source was last found current; 0 with no baseline.',
+      name: 'driftgate_registration_info',
+      help: 'On the leader: registered, unproven, off or failed.',
+      labelNames: ['state'],
       registers,
       collect(): void {
-        this.set((tracker().age ?? 0) / 1000);
+        const state = registration();
+        this.reset();
+        if (state) this.set({ state }, 1);
       },
     });
     new Gauge({

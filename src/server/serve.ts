@@ -1,137 +1,235 @@
-// The server's life: check everything, listen, load the baseline, register, and keep all of it current.
-import type { AddressInfo } from 'node:net';
-import type { FastifyInstance } from 'fastify';
+// The server's life: check everything, listen, load the baseline, register, keep all of it current, and drain.
+import { setMaxListeners } from 'node:events';
+import type { AddressInfo, Server } from 'node:net';
+import { setTimeout } from 'node:timers/promises';
+import { within } from '../baseline/within.js';
 import { Api } from '../cluster/api.js';
-import type { ClusterOptions } from '../cluster/connection.js';
-import { ensureCertificates } from '../install/certificate-dir.js';
-import { hostOf, type RegistrationOptions, registrationFor } from '../install/registration.js';
+import { Election } from '../cluster/leadership.js';
+import { repeat, untilStopped } from '../cluster/repeat.js';
+import { hostOf, idOf } from '../install/destination.js';
+import { formatStatus } from '../install/probe.js';
 import { causeOf, InputError } from '../manifest/input-error.js';
 import { type PolicyFile, readPolicyFiles } from '../policy/files.js';
 import type { Configuration } from '../policy/load.js';
-import { admissionServer } from './admission-routes.js';
-import { type AuditOptions, AuditTrail } from './audit-trail.js';
+import { packageVersion } from '../policy/package-files.js';
+import { admissionServer, secureContextFor } from './admission-routes.js';
+import { AuditTrail } from './audit-trail.js';
 import { ClusterSync } from './cluster-sync.js';
 import { Gate } from './gate.js';
-import { healthServer } from './health-routes.js';
+import { healthServer, type Readiness } from './health-routes.js';
 import { KubeEvents } from './kube-events.js';
-import { createLog, describeError } from './log.js';
+import { createLog, describeError, FaultLog, type Log } from './log.js';
 import { Metrics } from './metrics.js';
 import { PolicyWatcher } from './policy-watcher.js';
-import { repeat } from './repeat.js';
+import { checkOptions, type ServeOptions } from './serve-options.js';
 import { GateState } from './state.js';
-
-export interface ServeOptions extends AuditOptions, ClusterOptions, RegistrationOptions {
-  policy?: string[];
-  host: string;
-  port: number;
-  metricsPort: number;
-  events: boolean;
-  poll: number;
-  register?: string;
-}
+import { Tls } from './tls.js';
 
 const POLICY_CHECK_MS = 500;
-const FIRST_LOAD_RETRY_MS = 3000;
+/** For each step of the shutdown that waits for others. */
+const FLUSH_MS = 3000;
 
-type Cleanup = () => unknown;
+type Configure = (files: PolicyFile[]) => Configuration;
+
+interface Listener {
+  listen(address: { host: string; port: number }): Promise<unknown>;
+  close(): Promise<void>;
+  server: Server;
+}
 
 /** Resolves once `signal` has fired and all is closed. Nothing is logged until the start can no longer fail. */
-export async function serve(
-  options: ServeOptions,
-  configure: (files: PolicyFile[]) => Configuration,
-  signal: AbortSignal,
-): Promise<void> {
-  const cleanups: Cleanup[] = [];
+export async function serve(options: ServeOptions, configure: Configure, signal: AbortSignal): Promise<void> {
+  setMaxListeners(0, signal);
+  const server = new GateServer(options, configure, signal);
   try {
-    await run(options, configure, signal, (cleanup) => cleanups.push(cleanup));
+    await server.run();
   } finally {
-    for (const cleanup of cleanups.reverse()) await cleanup();
+    await server.close();
   }
 }
 
-async function run(
-  options: ServeOptions,
-  configure: (files: PolicyFile[]) => Configuration,
-  signal: AbortSignal,
-  defer: (cleanup: Cleanup) => void,
-): Promise<void> {
-  const log = createLog();
-  const policyPaths = options.policy ?? [];
-  const policyFiles = await readPolicyFiles(policyPaths);
-  const state = await GateState.open(configure(policyFiles), log);
-  defer(() => state.tracker.close());
-
-  const api = await Api.connect(options);
-  defer(() => api?.close());
-  if (options.register && !api) throw new InputError('--register needs a cluster: pass --kubeconfig or set KUBECONFIG');
-  const hosts = [...(options.register ? [hostOf(options.register)] : []), options.host];
-  const certificates = await ensureCertificates(
-    options.certDir,
-    hosts.filter((host) => !['0.0.0.0', '::'].includes(host)),
-  );
-  const registration = options.register ? registrationFor(options.register, certificates, options) : undefined;
-
-  const metrics = new Metrics(() => state.tracker);
-  const audit = new AuditTrail(options, state.knowledge().policies, policyFiles, metrics, log);
-  defer(() => audit.close());
-  state.observer = {
-    loaded: (snapshot) => audit.baselineLoaded(snapshot),
-    failed: ({ name }) => metrics.gitErrors.inc({ source: name }),
-  };
-  defer(() => {
-    state.observer = undefined;
-  });
-  const events = api && options.events ? new KubeEvents(api, metrics, log) : undefined;
-  const gate = new Gate({
-    knowledge: () => state.knowledge(),
-    refresh: (maxAgeMs, patienceMs) => state.tracker.refresh(maxAgeMs, patienceMs),
-    staleFor: () => state.tracker.staleFor,
-    api,
-    clusterName: options.clusterName,
-    record: (decided) => {
-      audit.decided(decided);
-      metrics.decisions.inc({ decision: decided.verdict.decision, reason: decided.verdict.reason });
-      events?.post(decided);
-    },
-    onError: (error, uid) => log.error({ uid, cause: describeError(error) }, 'internal error'),
-  });
-
-  let unready: string | undefined = 'the baseline is not loaded yet';
-  const health = healthServer(() => (signal.aborted ? 'shutting down' : unready), metrics.registry);
-  const admission = admissionServer(gate, certificates, metrics, log);
-  defer(() => health.close());
-  defer(() => admission.close());
-  const port = await listen(admission, options.host, options.port);
-  const metricsPort = await listen(health, options.host, options.metricsPort);
-
-  await state.loadFirstBaseline(Math.min(options.poll, FIRST_LOAD_RETRY_MS), signal);
-  if (signal.aborted) return;
-  unready = 'the webhooks are not registered yet';
-  const cluster = api && new ClusterSync(api, state, registration, log);
-  await cluster?.sync();
-  audit.started();
-  state.announceBaseline();
-  unready = undefined;
-  log.info({ host: options.host, port, metricsPort, cluster: api?.server }, 'ready');
-
-  const reload = async (files: PolicyFile[]): Promise<void> => {
-    await state.reconfigure(configure(files));
-    if (!signal.aborted) audit.policyChanged(state.knowledge().policies, files);
-    await cluster?.resync();
-  };
-  const watcher = new PolicyWatcher(policyPaths, policyFiles, reload, log);
-  // Not awaited: neither a slow source nor a slow cluster may hold up the next poll or the shutdown.
-  void repeat(POLICY_CHECK_MS, signal, () => watcher.check());
-  void repeat(options.poll, signal, () => cluster?.resync());
-  await repeat(options.poll, signal, () => void state.tracker.refresh());
-  log.info(registration ? 'stopping; the webhook configurations stay registered' : 'stopping');
+interface Parts {
+  state: GateState;
+  api: Api | undefined;
+  tls: Tls;
+  audit: AuditTrail;
+  cluster: ClusterSync | undefined;
 }
 
-async function listen(server: FastifyInstance, host: string, port: number): Promise<number> {
-  try {
-    await server.listen({ host, port });
-    return (server.server.address() as AddressInfo).port;
-  } catch (error) {
-    throw new InputError(`cannot listen on ${host}:${port}: ${causeOf(error)}`);
+class GateServer {
+  private readonly log: Log = createLog();
+  private readonly cleanups: (() => unknown)[] = [];
+  private unready: string | undefined = 'the baseline is not loaded yet';
+  private isLeader = false;
+
+  constructor(
+    private readonly options: ServeOptions,
+    private readonly configure: Configure,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  async run(): Promise<void> {
+    const { options, signal, log } = this;
+    const policyFiles = await readPolicyFiles(options.policy ?? []);
+    const parts = await this.open(policyFiles);
+    const { state, api, audit, cluster } = parts;
+    const ports = await this.listen(parts, this.assemble(parts));
+
+    await state.loadFirstBaseline(options, signal);
+    if (signal.aborted) return;
+    this.unready = 'the webhooks are not registered yet';
+    // A Service has no endpoint to probe until this replica is ready.
+    await cluster?.start(options.register !== undefined && !options.lease, signal);
+    audit.started();
+    state.announceBaseline();
+    this.unready = undefined;
+    log.info({ host: options.host, ...ports, cluster: api?.server }, 'ready');
+
+    this.keepCurrent(parts, policyFiles);
+    const leading = this.share(parts);
+    await untilStopped(signal);
+    log.info(cluster?.registrar ? 'stopping; the webhook configurations stay registered' : 'stopping');
+    await Promise.all([within(FLUSH_MS, leading), setTimeout(options.drain)]);
+  }
+
+  async close(): Promise<void> {
+    for (const cleanup of this.cleanups.reverse()) await cleanup();
+  }
+
+  private async open(policyFiles: PolicyFile[]): Promise<Parts> {
+    const { options, log } = this;
+    const state = await GateState.open(this.configure(policyFiles), log);
+    this.cleanups.push(() => state.tracker.close());
+    const api = await Api.connect(options);
+    this.cleanups.push(() => api?.close());
+    checkOptions(options, api !== undefined);
+
+    const destination = options.register ?? options.registerService;
+    const tls = await Tls.open(options, destination && hostOf(destination), api, log);
+    const audit = new AuditTrail(options, state.knowledge().policies, policyFiles, log);
+    this.cleanups.push(() => audit.close());
+    return {
+      state,
+      api,
+      tls,
+      audit,
+      cluster: api && new ClusterSync({ api, state, tls, audit, log }, destination, options),
+    };
+  }
+
+  private assemble({ state, api, tls, audit, cluster }: Parts): { gate: Gate; metrics: Metrics } {
+    const { options, log } = this;
+    const metrics = new Metrics({
+      tracker: () => state.tracker,
+      isLeader: () => this.isLeader,
+      registration: () => cluster?.registrar?.state,
+      certificateExpiry: () => tls.expiry,
+    });
+    audit.onUnwritten = () => metrics.auditWriteErrors.inc();
+    state.observer = {
+      loaded: (snapshot) => audit.baselineLoaded(snapshot),
+      failed: ({ name }) => metrics.gitErrors.inc({ source: name }),
+    };
+    const events = api && options.events ? new KubeEvents(api, metrics, log) : undefined;
+    this.cleanups.push(() => events && within(FLUSH_MS, events.flush()));
+
+    const gate = new Gate({
+      knowledge: () => state.knowledge(),
+      refresh: (maxAgeMs, patienceMs) => state.tracker.refresh(maxAgeMs, patienceMs),
+      staleFor: () => state.tracker.staleFor,
+      api,
+      clusterName: options.clusterName,
+      record: (decided) => {
+        audit.decided(decided);
+        metrics.decisions.inc({ decision: decided.verdict.decision, reason: decided.verdict.reason });
+        events?.post(decided);
+      },
+      status: () =>
+        formatStatus({
+          version: packageVersion(),
+          destination: idOf(options.register ?? options.registerService ?? ''),
+          baseline: state.tracker.health,
+          baselineAgeSeconds: Math.round((state.tracker.age ?? 0) / 1000),
+          certificateExpires: new Date(tls.expiry).toISOString(),
+        }),
+      onError: (error, uid) => log.error({ uid, cause: describeError(error) }, 'internal error'),
+    });
+    return { gate, metrics };
+  }
+
+  private async listen(
+    { state, tls, cluster }: Parts,
+    { gate, metrics }: { gate: Gate; metrics: Metrics },
+  ): Promise<{ port: number; metricsPort: number }> {
+    const { options, signal, log } = this;
+    const readiness = (): Readiness => {
+      const reason = signal.aborted ? 'shutting down' : this.unready;
+      return { isReady: !reason, text: reason ?? (state.tracker.isLoaded ? 'ok' : 'ok, but with no baseline') };
+    };
+    const health = healthServer(readiness, metrics.registry);
+    const admission = admissionServer({
+      gate,
+      tls: tls.current,
+      clientName: options.clientName,
+      metrics,
+      log,
+      draining: signal,
+    });
+    this.cleanups.push(
+      () => health.close(),
+      () => within(FLUSH_MS * 4, admission.close()),
+    );
+    const ports = {
+      port: await this.bind(admission, options.port),
+      metricsPort: await this.bind(health, options.metricsPort),
+    };
+    const changed = (): void => {
+      admission.server.setSecureContext(secureContextFor(tls.current));
+      cluster?.registrar?.trigger.pull();
+    };
+    void tls.follow(changed, signal);
+    return ports;
+  }
+
+  private async bind(listener: Listener, port: number): Promise<number> {
+    const { host } = this.options;
+    try {
+      await listener.listen({ host, port });
+      return (listener.server.address() as AddressInfo).port;
+    } catch (error) {
+      throw new InputError(`cannot listen on ${host}:${port}: ${causeOf(error)}`);
+    }
+  }
+
+  /** Nothing here is awaited: neither a slow source nor a slow cluster may hold up the next poll or the shutdown. */
+  private keepCurrent({ state, audit, cluster }: Parts, policyFiles: PolicyFile[]): void {
+    const { options, signal } = this;
+    const reload = async (files: PolicyFile[]): Promise<void> => {
+      await state.reconfigure(this.configure(files));
+      audit.policyChanged(state.knowledge().policies, files);
+      await cluster?.refresh();
+    };
+    const watcher = new PolicyWatcher(options.policy ?? [], policyFiles, reload, this.log);
+    void repeat(POLICY_CHECK_MS, signal, () => watcher.check());
+    void repeat(options.poll, signal, () => cluster?.refresh());
+    void repeat(options.poll, signal, () => void state.tracker.refresh());
+  }
+
+  /** The work that one replica does for all. With no lease, there is taken to be just this one. */
+  private share({ api, tls, cluster }: Parts): Promise<void> {
+    const { options, signal, log } = this;
+    const lead = async (term: AbortSignal): Promise<void> => {
+      setMaxListeners(0, term);
+      this.isLeader = true;
+      if (options.lease) log.info('leading');
+      await Promise.all([cluster?.registrar?.maintain(options.poll, term), tls.renew(term), untilStopped(term)]);
+      this.isLeader = false;
+    };
+    if (!api || !options.lease) return lead(signal);
+    const faults = new FaultLog(log);
+    return new Election(api, options.lease).run(
+      { lead, failed: (error) => faults.report('the election is failing', error) },
+      signal,
+    );
   }
 }

@@ -4,18 +4,27 @@ import { describeOrigin } from '../admission/message.js';
 import type { Snapshot } from '../baseline/source.js';
 import { BaselineTracker } from '../baseline/tracker.js';
 import { UnreachableError } from '../baseline/tree.js';
+import { within } from '../baseline/within.js';
+import { pause, untilStopped } from '../cluster/repeat.js';
 import { Catalog } from '../manifest/catalog.js';
 import type { KindInfo } from '../manifest/kinds.js';
 import { formatAge } from '../manifest/text.js';
 import type { Configuration, SourceConfig } from '../policy/load.js';
 import { FaultLog, type Log } from './log.js';
 import type { Knowledge } from './related.js';
-import { pause } from './repeat.js';
 
 export interface BaselineObserver {
   loaded(snapshot: Snapshot): void;
   failed(source: SourceConfig): void;
 }
+
+export interface Patience {
+  poll: number;
+  startupWait: number;
+  onBadSource: 'exit' | 'wait';
+}
+
+const FIRST_LOAD_RETRY_MS = 3000;
 
 export class GateState {
   observer: BaselineObserver | undefined;
@@ -50,20 +59,22 @@ export class GateState {
     this.cached = undefined;
   }
 
-  /** Waits for a Git server that is down. Any other fault is the admin's to fix, and is thrown. */
-  async loadFirstBaseline(retryMs: number, signal: AbortSignal): Promise<void> {
-    const stopped = new Promise((resolve) => signal.addEventListener('abort', resolve, { once: true }));
+  /** Waits, for a time, for a Git server that is down. Any other fault is the admin's to fix, and is thrown by default. */
+  async loadFirstBaseline({ poll, startupWait, onBadSource }: Patience, signal: AbortSignal): Promise<void> {
+    const giveUpAt = performance.now() + startupWait;
+    const left = (): number => giveUpAt - performance.now();
     do {
-      await Promise.race([this.tracker.refresh(), stopped]);
-      const { errors, isLoaded } = this.tracker;
-      const fatal = errors.find((error) => !(error instanceof UnreachableError));
-      if (fatal) throw fatal;
-      if (isLoaded) return;
+      await within(left(), Promise.race([this.tracker.refresh(), untilStopped(signal)]));
+      const fatal = this.tracker.errors.find((error) => !(error instanceof UnreachableError));
+      if (fatal && onBadSource === 'exit') throw fatal;
+      if (this.tracker.isLoaded) return;
       for (const { config, error } of this.tracker.failures) {
         this.observer?.failed(config);
         this.faults.report('not ready: waiting for the source', error);
       }
-    } while (await pause(retryMs, signal));
+    } while (left() > 0 && (await pause(Math.min(poll, FIRST_LOAD_RETRY_MS, left()), signal)));
+    if (!signal.aborted)
+      this.log.warn('starting with no baseline: objects are protected by their markers and seals alone');
   }
 
   /** Logs the present baseline, and from here on every change and failure. */
@@ -80,7 +91,8 @@ export class GateState {
       loaded,
       failed: ({ config, location, error }, age) => {
         this.observer?.failed(config);
-        this.faults.report(`keeping the last good baseline of ${location}`, error, { age: formatAge(age ?? 0) });
+        if (age === undefined) this.faults.report(`there is no baseline of ${location}`, error);
+        else this.faults.report(`keeping the last good baseline of ${location}`, error, { age: formatAge(age) });
       },
     };
   }

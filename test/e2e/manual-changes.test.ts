@@ -1,6 +1,8 @@
 // Real kubectl, as a cluster admin, through the real API server, against an enforcing gate.
+
 import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
+import { linkOf } from '../../src/audit/chain.js';
 import { describeOnCluster, lastEvent, useCluster } from '../support/cluster.js';
 import { eventually } from '../support/eventually.js';
 import { gitRepo, tempDir } from '../support/files.js';
@@ -68,6 +70,7 @@ describeOnCluster('manual changes', () => {
     );
     expect(lastEvent(gate, 'web')).toEqual({
       v: 1,
+      ...linkOf(gate.auditLines().findLast((line) => line.includes('kubectl-edit'))),
       type: 'admission',
       time: expect.stringMatching(/^\d{4}-\d\d-\d\dT[\d:.]{12}Z$/),
       uid: expect.stringMatching(/^[\da-f-]{36}$/),

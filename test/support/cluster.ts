@@ -32,8 +32,12 @@ export function collectionOf(object) {
 class TestCluster {
   gates = [];
 
-  async start({ controllers = true }) {
-    this.plane = new ControlPlane(controllers ? programs : { ...programs, controllerManager: undefined }, tempDir());
+  async start({ controllers = true, flags }) {
+    this.plane = new ControlPlane(
+      controllers ? programs : { ...programs, controllerManager: undefined },
+      tempDir(),
+      await flags?.(),
+    );
     await this.plane.start();
     this.kubeconfig = this.plane.kubeconfig;
     this.api = await Api.connect({ kubeconfig: this.kubeconfig });
@@ -119,8 +123,13 @@ class TestCluster {
         roleRef: { apiGroup: 'rbac.authorization.k8s.io', kind: `${scope}Role`, name },
       },
     ]);
+    return this.kubeconfigOf('shop', name);
+  }
+
+  async kubeconfigOf(namespace, serviceAccount) {
     const config = JSON.parse(readFileSync(this.kubeconfig, 'utf8'));
-    config.users[0].user.token = (await this.ok(`create token ${name}`)).trim();
+    config.users[0].user.token = (await this.ok(`create token ${serviceAccount} -n ${namespace}`)).trim();
+    config.contexts[0].context.namespace = namespace;
     return join(tempDir({ config: JSON.stringify(config) }), 'config');
   }
 

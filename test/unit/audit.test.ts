@@ -182,6 +182,11 @@ describe('audit list', () => {
     ).toEqual([1, 3, 5]);
   });
 
+  test('reads an event whose keys were sorted', async () => {
+    const input = JSON.stringify(Object.fromEntries(Object.entries(JSON.parse(first[0])).sort()));
+    expect(secondsIn(await list(['-o', 'json'], { input }))).toEqual([1]);
+  });
+
   test('prints a table', async () => {
     expect((await list(['a', '--until', '2026-01-05T09:00:04Z'])).stdout).toBe(
       `TIME                      DECISION  REASON         USER             OPERATION  OBJECT               DETAIL

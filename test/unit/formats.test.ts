@@ -5,6 +5,8 @@ import { expect, test } from 'vitest';
 import { grantOf } from '../../src/admission/break-glass/grant.js';
 import { driftRecordOf } from '../../src/admission/drift-record.js';
 import { verify } from '../../src/audit/verify.js';
+import { dataOf } from '../../src/install/certificate-secret.js';
+import { isUsable } from '../../src/install/renewal.js';
 import { keyOf } from '../../src/manifest/key.js';
 import { sealStateOf } from '../../src/manifest/seal.js';
 import { readPolicyFiles } from '../../src/policy/files.js';
@@ -68,4 +70,10 @@ test('a v1 chained log verifies and lists, as does a line with no chain', async 
       .map((file) => readFileSync(file, 'utf8'))
       .join(''),
   );
+});
+
+test('a certificate Secret in the middle of a renewal. Its keys were made for this test alone', () => {
+  const data = dataOf(fixture('certificate-secret.json'));
+  const isValid = (slot) => isUsable(data, ['driftgate.driftgate.svc'], Date.parse('2026-06-01'), slot);
+  expect(['tls', 'next'].map(isValid)).toEqual([true, true]);
 });

@@ -177,7 +177,7 @@ test.skipIf(!existsSync('/dev/full'))('on a full disk it keeps deciding, and the
   const gate = await launch(['--audit-log', '/dev/full']);
   await gate.ready();
   expect(await reasonFor(gate)).toBe('unmanaged');
-  expect(gate.daemon.log()).toMatch(/cannot write the audit log.*\n\{"v":1,"type":"admission"/);
+  expect(gate.daemon.log()).toMatch(/cannot write the audit log.*\n(?:.*\n)*\{"v":1,"type":"admission"/);
   await supertest(gate.healthUrl)
     .get('/metrics')
     .expect(200, /driftgate_audit_write_errors_total 1\n/);

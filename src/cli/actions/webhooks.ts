@@ -1,10 +1,12 @@
 import { loadBaseline } from '../../baseline/tracker.js';
 import { Api } from '../../cluster/api.js';
-import { ensureCertificates } from '../../install/certificate-dir.js';
+import { caBundleFor, ensureCertificates, readCaFile } from '../../install/certificate-dir.js';
 import { configurationsFor } from '../../install/configurations.js';
 import { discoverCustomKinds, unknownKinds } from '../../install/custom-kinds.js';
-import { hostOf, registrationFor } from '../../install/registration.js';
+import { hostOf } from '../../install/destination.js';
+import { registrationFor } from '../../install/registration.js';
 import { Catalog } from '../../manifest/catalog.js';
+import { InputError } from '../../manifest/input-error.js';
 import { kindId } from '../../manifest/key.js';
 import { guessKind } from '../../manifest/kinds.js';
 import { writeYaml } from '../../manifest/yaml/write.js';
@@ -15,6 +17,9 @@ import { printJson, printNote } from '../output.js';
 import type { WebhooksFlags } from '../webhooks.js';
 
 export async function printWebhooks(flags: WebhooksFlags): Promise<void> {
+  const destination = flags.url ?? flags.service;
+  if (!destination || (flags.url && flags.service))
+    throw new InputError('webhooks needs --url <url>, or else --service');
   const configuration = configure(flags, await readPolicyFiles(flags.policy ?? []));
   const { policies } = configuration;
   const catalog = await catalogFor(configuration, flags);
@@ -22,12 +27,14 @@ export async function printWebhooks(flags: WebhooksFlags): Promise<void> {
     printNote(`neither Git nor a cluster describes ${id}; assuming that its resource is "${guessKind(id).plural}"`);
   }
 
-  const certificates = await ensureCertificates(flags.certDir, [hostOf(flags.url)]);
-  const { validating, mutating } = configurationsFor(
-    policies,
-    catalog,
-    registrationFor(flags.url, certificates, flags),
-  );
+  const [host, { caFile, certDir }] = [hostOf(destination), flags];
+  const caBundle = caFile
+    ? await readCaFile(caFile)
+    : caBundleFor(await ensureCertificates(certDir, [host]), host, certDir);
+  const { validating, mutating } = configurationsFor(policies, catalog, {
+    ...registrationFor(destination, flags),
+    caBundle,
+  });
   const items = mutating ? [validating, mutating] : [validating];
   if (flags.output === 'json') {
     printJson({ apiVersion: 'v1', kind: 'List', items });

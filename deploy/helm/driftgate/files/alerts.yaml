@@ -1,0 +1,44 @@
+groups:
+  - name: driftgate
+    rules:
+      - alert: DriftgateDown
+        expr: absent(driftgate_leader == 1)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: No replica of driftgate is leading, or none is up.
+      - alert: DriftgateNotRegistered
+        expr: driftgate_registration_info{state!="registered"} == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The webhooks are {{ $labels.state }}. Run driftgate doctor."
+      - alert: DriftgateNoBaseline
+        expr: driftgate_baseline_missing == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: A replica has never loaded a source, and goes by markers alone.
+      - alert: DriftgateBaselineStale
+        expr: driftgate_baseline_age_seconds > 900
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Git cannot be read, or its last commit is broken.
+      - alert: DriftgateCertificateExpiring
+        expr: driftgate_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 1h
+        labels: { severity: critical }
+        annotations:
+          summary: The served certificate expires within a week.
+      - alert: DriftgateAuditLogFailing
+        expr: increase(driftgate_audit_write_errors_total[10m]) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Audit events are going to stderr.
+      - alert: DriftgateSlow
+        expr: histogram_quantile(0.99, sum by (le) (rate(driftgate_admission_duration_seconds_bucket[10m]))) > 1.5
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: Reviews come near the 2 s after which the API server admits them unseen.

@@ -1,0 +1,18 @@
+# Made by `npm run generate`.
+- apps/Deployment
+- serving.knative.dev/Service
+- apps/StatefulSet
+- apps/DaemonSet
+- batch/CronJob
+- Service
+- networking.k8s.io/Ingress
+- ConfigMap
+- autoscaling/HorizontalPodAutoscaler
+- policy/PodDisruptionBudget
+- networking.k8s.io/NetworkPolicy
+- ResourceQuota
+- rbac.authorization.k8s.io/Role
+- rbac.authorization.k8s.io/RoleBinding
+- rbac.authorization.k8s.io/ClusterRole
+- rbac.authorization.k8s.io/ClusterRoleBinding
+- Namespace

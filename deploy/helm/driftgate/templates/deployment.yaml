@@ -1,0 +1,152 @@
+{{- $certificates := .Values.certificates }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "driftgate.metadata" (list . "driftgate") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  strategy:
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+  selector:
+    matchLabels:
+      {{- include "driftgate.selector" . | nindent 6 }}
+  template:
+    metadata:
+      # The API server is in no mesh, and the gate must start when the mesh is down.
+      labels:
+        {{- include "driftgate.selector" . | nindent 8 }}
+        {{- merge (deepCopy .Values.podLabels) (dict "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none" "kuma.io/sidecar-injection" "disabled") | toYaml | nindent 8 }}
+      annotations:
+        {{- merge (deepCopy .Values.podAnnotations) (dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false") | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: driftgate
+      enableServiceLinks: false
+      securityContext:
+        {{- merge (deepCopy .Values.podSecurityContext) (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) | toYaml | nindent 8 }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              {{- include "driftgate.selector" $ | nindent 14 }}
+        {{- end }}
+      {{- range $key, $value := set (pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity") "imagePullSecrets" .Values.image.pullSecrets }}
+      {{- with $value }}
+      {{ $key }}: {{ toJson . }}
+      {{- end }}
+      {{- end }}
+      containers:
+        - name: driftgate
+          image: {{ include "driftgate.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --policy=/etc/driftgate/policy
+            - --poll={{ .Values.poll }}
+            - --lease=driftgate
+            - --on-bad-source=wait
+            - --drain=5s
+            {{- with .Values.mode }}
+            - --mode={{ . }}
+            {{- end }}
+            {{- with .Values.clusterName }}
+            - {{ print "--cluster-name=" . | quote }}
+            {{- end }}
+            {{- with .Values.webhook }}
+            {{- if .register }}
+            - --register-service={{ $.Release.Namespace }}/driftgate:{{ $.Values.service.port }}
+            - --anchor=driftgate-anchor
+            {{- if not .collectWithNamespace }}
+            - --no-anchor-to-namespace
+            {{- end }}
+            {{- if not .mutation }}
+            - --no-mutation
+            {{- end }}
+            {{- range .excludeNamespaces }}
+            - --exclude-namespace={{ . }}
+            {{- end }}
+            {{- with .namespaceSelector }}
+            - {{ print "--namespace-selector=" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
+            {{- if eq $certificates.source "self" }}
+            - --cert-secret=driftgate-certificate
+            - --cert-host=driftgate.{{ .Release.Namespace }}.svc
+            - --cert-lifetime={{ $certificates.lifetime }}
+            {{- else }}
+            - --cert-dir=/etc/driftgate/tls
+            {{- end }}
+            {{- if $certificates.clientCa }}
+            - --client-ca=/etc/driftgate/policy/client-ca.crt
+            {{- with $certificates.clientName }}
+            - {{ print "--client-name=" . | quote }}
+            {{- end }}
+            {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
+          ports:
+            - {name: https, containerPort: 8443}
+            - {name: metrics, containerPort: 9090}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics}
+            periodSeconds: 2
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics}
+            periodSeconds: 3
+            timeoutSeconds: 3
+            failureThreshold: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics}
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: policy, mountPath: /etc/driftgate/policy, readOnly: true}
+            {{- if .Values.credentialsSecret }}
+            - {name: credentials, mountPath: /etc/driftgate/credentials, readOnly: true}
+            {{- end }}
+            {{- if ne $certificates.source "self" }}
+            - {name: tls, mountPath: /etc/driftgate/tls, readOnly: true}
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
+      volumes:
+        - {name: tmp, emptyDir: {}}
+        - {name: policy, configMap: {name: driftgate}}
+        {{- with .Values.credentialsSecret }}
+        - {name: credentials, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- if eq $certificates.source "secret" }}
+        - {name: tls, secret: {secretName: {{ required "certificates.secretName is needed with the source \"secret\"" $certificates.secretName | quote }}}}
+        {{- else if eq $certificates.source "cert-manager" }}
+        - {name: tls, secret: {secretName: driftgate-tls}}
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "driftgate.metadata" (list . "driftgate") | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "driftgate.selector" . | nindent 6 }}

@@ -1,0 +1,19 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "driftgate.metadata" (list . "driftgate") | nindent 2 }}
+{{- if or .Values.policies .Values.sources .Values.certificates.clientCa }}
+data:
+  {{- range $kind, $items := dict "DriftPolicy" .Values.policies "GitSource" .Values.sources }}
+  {{- with $items }}
+  {{ lower $kind }}.yaml: |
+    {{- range . }}
+    ---
+    {{- dict "apiVersion" "driftgate.dev/v1alpha1" "kind" $kind "metadata" (dict "name" .name) "spec" .spec | toYaml | nindent 4 }}
+    {{- end }}
+  {{- end }}
+  {{- end }}
+  {{- with .Values.certificates.clientCa }}
+  client-ca.crt: {{ quote . }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,98 @@
+# audit, warn or enforce, for every policy. Empty: each policy's own mode counts, and the default policy enforces.
+mode: warn
+
+# Recorded in every audit event.
+clusterName: ""
+
+# Each item is a name and the spec of a DriftPolicy or a GitSource. Changes are picked up with no restart.
+policies: []
+#  - name: production
+#    spec:
+#      match: {namespaces: ["prod-*"]}
+#      breakGlass: {groups: [oncall]}
+sources: []
+#  - name: shop
+#    spec:
+#      repo: https://git.example.com/shop.git
+#      path: overlays/prod
+#      auth: {tokenFile: /etc/driftgate/credentials/token}
+
+# A Secret of yours, in the release's namespace. Its keys become files in /etc/driftgate/credentials.
+credentialsSecret: ""
+
+poll: 30s
+
+image:
+  repository: driftgate
+  tag: "" # the chart's appVersion
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+webhook:
+  # false: you apply what `driftgate webhooks` prints.
+  register: true
+  # false: validation alone, with no annotations and no break-glass.
+  mutation: true
+  # Beside kube-system and the release's namespace.
+  excludeNamespaces: []
+  # As for kubectl -l: "driftgate.dev/enabled=true" to opt in, "driftgate.dev/enabled!=false" to opt out.
+  namespaceSelector: ""
+  # Unregister when the namespace is deleted. Set it to false under Argo CD, which prunes nothing that has an owner.
+  collectWithNamespace: true
+
+certificates:
+  # self: made, shared and renewed by the gate. cert-manager: by cert-manager. secret: yours, in secretName.
+  source: self
+  lifetime: 8760h
+  # With tls.crt, tls.key and ca.crt, valid for driftgate.<namespace>.svc.
+  secretName: ""
+  # For cert-manager. Empty: the chart makes a CA of its own.
+  issuerRef: {}
+  # PEM. If set, only callers with a certificate from this CA, and with clientName if that is set, are admitted.
+  clientCa: ""
+  clientName: ""
+
+service:
+  port: 443
+
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers. Empty: anyone. Narrow webhookFrom to your API servers' addresses.
+  webhookFrom: []
+  metricsFrom: []
+
+rbac:
+  # For a kind whose plural the chart guesses wrongly.
+  extraRules: []
+
+serviceMonitor:
+  enabled: false
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+grafanaDashboard:
+  enabled: false
+  labels:
+    grafana_dashboard: "1"
+
+replicas: 2
+resources:
+  requests: { cpu: 100m, memory: 256Mi }
+  limits: { memory: 1Gi }
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podLabels: {}
+podAnnotations: {}
+# Merged into the pod's. On OpenShift, set these three to null.
+podSecurityContext:
+  runAsUser: 1000
+  runAsGroup: 1000
+  fsGroup: 1000
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []

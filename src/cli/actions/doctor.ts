@@ -1,0 +1,40 @@
+import { Api } from '../../cluster/api.js';
+import { discoverCustomKinds } from '../../install/custom-kinds.js';
+import { type Check, examine } from '../../install/doctor.js';
+import { Catalog } from '../../manifest/catalog.js';
+import { plural } from '../../manifest/text.js';
+import { findStrangers, type Stranger } from '../../scan/strangers.js';
+import { readKnowledge } from '../configuration.js';
+import type { DoctorFlags } from '../doctor.js';
+import { EXIT, printJson, printLines } from '../output.js';
+
+export async function doctor(flags: DoctorFlags): Promise<void> {
+  const { policies, baseline } = await readKnowledge(flags);
+  const api = await Api.require(flags);
+  try {
+    const checks = await examine(api);
+    const catalog = new Catalog([...baseline.kinds, ...(await discoverCustomKinds(api, policies))]);
+    const { strangers, unread } = await findStrangers(api, { policies, baseline, catalog });
+    checks.push(writersCheck(strangers, unread));
+    process.exitCode = checks.some(({ status }) => status === 'failed') ? EXIT.drift : EXIT.clean;
+    if (flags.output === 'json') return printJson({ v: 1, checks, writers: strangers });
+    printLines([
+      ...checks.map(({ name, status, message }) => `${status.padEnd(8)} ${name.padEnd(13)} ${message}`),
+      ...strangers.map(
+        ({ manager, objects, lastWrite, example }) =>
+          `  ${manager}: ${plural(objects, 'object')}, such as ${example.object} at ${example.path}${lastWrite ? ` (${lastWrite})` : ''}`,
+      ),
+    ]);
+  } finally {
+    api.close();
+  }
+}
+
+function writersCheck(strangers: readonly Stranger[], unread: readonly string[]): Check {
+  const concerns = [
+    unread.length > 0 && `cannot list ${unread.join(', ')}`,
+    strangers.length > 0 && `no policy is known to allow ${plural(strangers.length, 'manager')} of owned objects:`,
+  ].filter(Boolean);
+  const message = concerns.join('; ') || 'only controllers and delegates write owned objects';
+  return { name: 'writers', status: concerns.length > 0 ? 'warning' : 'ok', message };
+}

@@ -1,0 +1,322 @@
+// One release, from `helm install` to `helm uninstall`. Each test goes on from the one before.
+
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { connect } from 'node:tls';
+import { beforeAll, expect, test } from 'vitest';
+import { expectToFitSchema } from '../support/audit-schema.js';
+import { describeOnCluster, useCluster } from '../support/cluster.js';
+import { eventually } from '../support/eventually.js';
+import { gitRepo, ROOT } from '../support/files.js';
+import { gitServer } from '../support/git-server.js';
+import {
+  ARGO,
+  configMap,
+  deployment,
+  HPA,
+  KEDA,
+  KNATIVE,
+  marked,
+  SEAL,
+  withImage,
+  withMetadata,
+} from '../support/objects.js';
+import { LOOPBACK_SERVICES, metricOf, useRelease } from '../support/release.js';
+import { describeWithRenderers } from '../support/renderers.js';
+
+const WEB = '/apis/apps/v1/namespaces/shop/deployments/web';
+
+describeOnCluster('the chart', () =>
+  describeWithRenderers('installed', () => {
+    const cluster = useCluster({ flags: LOOPBACK_SERVICES });
+    const release = useRelease(cluster);
+    const repo = gitRepo({ 'web.yaml': [deployment(), configMap('unmarked')] });
+    const enforcing = {
+      mode: 'enforce',
+      policies: [{ name: 'ours', spec: { breakGlass: { groups: ['oncall'] } } }],
+      sources: [{ name: 'shop', spec: { repo: repo.path } }],
+    };
+    const configurations = async () =>
+      (await cluster.get('validatingwebhookconfigurations,mutatingwebhookconfigurations')).items;
+    const guard = async () => (await cluster.get('validatingwebhookconfiguration driftgate')).webhooks[0];
+    const untilFailingClosed = () =>
+      eventually(async () =>
+        expect(await guard()).toMatchObject({ name: 'guard.driftgate.dev', failurePolicy: 'Fail' }),
+      );
+    const doctor = async () => {
+      const { stdout, status } = await cluster.driftgate(['doctor', '-o', 'json']);
+      const { checks, writers } = JSON.parse(stdout);
+      return {
+        status,
+        writers,
+        ...Object.fromEntries(
+          checks.map((check) => [
+            check.name === 'writers' ? 'writersCheck' : check.name,
+            `${check.status}: ${check.message}`,
+          ]),
+        ),
+      };
+    };
+
+    async function servedSerial(pod) {
+      const socket = connect({ host: '127.0.0.1', port: new URL(pod.url).port, rejectUnauthorized: false });
+      await once(socket, 'secureConnect');
+      const { serialNumber } = socket.getPeerCertificate();
+      socket.destroy();
+      return serialNumber;
+    }
+
+    beforeAll(async () => {
+      // The gate must get by on what the chart grants it.
+      await cluster.ok('delete clusterrolebinding all');
+      const people = [ARGO, HPA, KEDA, KNATIVE, 'oncall@example.com'].map((name) => `--user=${name}`);
+      await cluster.ok(['create', 'clusterrolebinding', 'others', '--clusterrole=cluster-admin', ...people]);
+      await cluster.ok(['apply', '-n', 'driftgate', '-f', join(ROOT, 'deploy/kustomize/namespace.yaml')]);
+      await cluster.ok('apply --server-side --field-manager=argocd-controller -f -', {
+        as: ARGO,
+        input: marked.argocd(deployment()),
+      });
+    });
+
+    test('with no values warns; its pods pass the restricted level; two that start together agree on one CA and one leader', async () => {
+      expect((await doctor()).registration).toContain('failed: there is no ValidatingWebhookConfiguration');
+      expect(await release.deploy('install')).toContain('in warn mode. It refuses nothing yet.');
+      const pods = await Promise.all([release.startPod(), release.startPod()]);
+      await eventually(async () => expect((await cluster.get('pods -n driftgate')).items).toHaveLength(2));
+
+      const { data } = await cluster.get('secret driftgate-certificate -n driftgate');
+      expect(atob(data['ca.crt']).match(/BEGIN/g)).toHaveLength(1);
+      expect(await servedSerial(pods[0])).toBe(await servedSerial(pods[1]));
+      await eventually(async () =>
+        expect(
+          (await cluster.kubectl('set env deployment/web BY=hand')).stderr +
+            (await cluster.kubectl('set env deployment/web BY-')).stderr,
+        ).toContain('driftgate admitted drift'),
+      );
+      expect((await Promise.all(pods.map((pod) => metricOf(pod, 'driftgate_leader')))).sort()).toEqual([0, 1]);
+      expect(JSON.stringify(await configurations())).not.toContain('"Fail"');
+    });
+
+    test('may write no workload, and read no Secret but its own', async () => {
+      const can = async (what) =>
+        (
+          await cluster.kubectl(`auth can-i ${what}`, { as: 'system:serviceaccount:driftgate:driftgate' })
+        ).stdout.trim();
+      const forbidden = [
+        'update deployments',
+        'patch configmaps -n driftgate',
+        'list secrets',
+        'get secrets/other -n driftgate',
+        'create mutatingwebhookconfigurations',
+        'update mutatingwebhookconfigurations/other',
+        'patch clusterroles/driftgate',
+      ];
+      expect(await Promise.all([...forbidden, 'get secrets/driftgate-certificate -n driftgate'].map(can))).toEqual([
+        ...forbidden.map(() => 'no'),
+        'yes',
+      ]);
+    });
+
+    test('doctor finds it working, and names who writes by hand', async () => {
+      await cluster.ok('set image deployment/web web=web:1.5');
+      await cluster.ok('annotate deployment/web cloud.example.com/id=1 --field-manager=cloud');
+      await cluster.ok('rollout restart deployment/web');
+      expect(await doctor()).toEqual({
+        status: 0,
+        registration: expect.stringMatching(/^ok: at Service driftgate\/driftgate:\d+; no policy enforces/),
+        probe: expect.stringMatching(/^ok: driftgate \S+ answered/),
+        certificate: 'ok: the served certificate expires in 365d',
+        baseline: expect.stringContaining('warning: the gate has no source'),
+        writersCheck: expect.stringContaining('warning: no policy is known to allow 1 manager'),
+        writers: [
+          {
+            manager: 'kubectl-set',
+            objects: 1,
+            lastWrite: expect.any(String),
+            example: { object: 'Deployment shop/web', path: 'spec.template.spec.containers[name=web].image' },
+          },
+        ],
+      });
+      await cluster.ok('set image deployment/web web=web:1.4', { as: ARGO });
+    });
+
+    test('upgraded to enforce, it fails closed only once the API server has reached it', async () => {
+      await release.deploy('upgrade', enforcing);
+      await Promise.all(release.pods.map((pod) => release.stopPod(pod)));
+      const unreachable = await release.startPod();
+      release.pods = [];
+      await eventually(() =>
+        expect(unreachable.daemon.log()).toContain('nothing fails closed until a probe comes back'),
+      );
+      expect(await guard()).toMatchObject({ name: 'guard.driftgate.dev', failurePolicy: 'Ignore' });
+      expect(await doctor()).toMatchObject({
+        status: 1,
+        probe: expect.stringContaining('failed: '),
+        registration: expect.stringContaining('fails open'),
+      });
+
+      release.pods = [unreachable];
+      await Promise.all([untilFailingClosed(), release.startPod()]);
+      await cluster.denied('set image deployment/web web=web:1.5');
+      await cluster.apply(configMap('unmarked'), ARGO);
+    });
+
+    test('an edited or deleted registration is put back, and audited', async () => {
+      await cluster.ok(
+        'patch validatingwebhookconfiguration driftgate --type=json -p [{"op":"replace","path":"/webhooks/0/failurePolicy","value":"Ignore"}]',
+      );
+      await untilFailingClosed();
+      await cluster.ok('delete mutatingwebhookconfiguration zz-driftgate --wait=false');
+      await eventually(() =>
+        expect(release.events('registration').filter(({ action }) => action === 'restored')).toMatchObject([
+          { configuration: 'driftgate', found: 'edited', tool: 'kubectl-patch' },
+          { configuration: 'zz-driftgate', found: 'deleted' },
+        ]),
+      );
+      for (const pod of release.everyPod) expectToFitSchema(readFileSync(pod.auditLog, 'utf8'));
+    });
+
+    test('under steady writes, a rolling restart and a rotation of the CA fail no request', async () => {
+      const outcomes = new Map();
+      let isRunning = true;
+      // One entry fails closed and the other open, so anything but a denial is a call that failed.
+      const write = async (path, body) => {
+        while (isRunning) {
+          const outcome = await cluster.api
+            .call('PATCH', path, { body, contentType: 'application/merge-patch+json' })
+            .then(
+              () => 'admitted',
+              ({ message }) => (message.includes('denied the request') ? 'denied' : message),
+            );
+          outcomes.set(outcome, (outcomes.get(outcome) ?? 0) + 1);
+          await new Promise((resolve) => setTimeout(resolve, 20));
+        }
+      };
+      const writers = [write(WEB, { spec: { paused: true } }), write(`${WEB}/scale`, { spec: { replicas: 9 } })];
+      try {
+        const first = await servedSerial(release.pods[0]);
+        const { data } = await cluster.get('secret driftgate-certificate -n driftgate');
+        // Beside this lifetime, less than a third of the certificate's is left, so it is renewed at once.
+        await release.deploy('upgrade', { ...enforcing, certificates: { lifetime: '30000h' } });
+        expect((await cluster.get('secret driftgate-certificate -n driftgate')).data).toEqual(data);
+        release.args.push('--cert-overlap', '2s');
+        await release.roll();
+        await eventually(async () => expect(await Promise.all(release.pods.map(servedSerial))).not.toContain(first));
+        expect(atob((await guard()).clientConfig.caBundle).match(/BEGIN/g)).toHaveLength(2);
+        // New connections, which have to verify the new certificate.
+        const [old] = release.pods;
+        await release.startPod();
+        expect(await release.stopPod(old)).toBe(0);
+        expect(old.auditLines('stop')).toHaveLength(1);
+      } finally {
+        isRunning = false;
+        await Promise.all(writers);
+      }
+      expect([...outcomes.keys()]).toEqual(['denied']);
+      expect(outcomes.get('denied')).toBeGreaterThan(100);
+    });
+
+    test.each([
+      ['hung', 'SIGSTOP'],
+      ['killed', 'SIGKILL'],
+    ])('with the gate %s, manual edits are refused and all else goes on', async (state, signal) => {
+      const names = ['sync', 'hpa', 'keda', 'knative', 'oncall', 'pruned', 'final'].map((name) => `${name}-${state}`);
+      const [sync, hpa, keda, knative, oncall, pruned, final] = names;
+      const objects = names.map((name) =>
+        marked.argocd(withMetadata(deployment(name), name === final ? { finalizers: ['example.com/wait'] } : {})),
+      );
+      for (const pod of release.pods) pod.daemon.signal('SIGCONT');
+      await eventually(() => cluster.apply(objects, ARGO));
+      for (const pod of release.pods) pod.daemon.signal(signal);
+
+      const [refused] = await Promise.all([
+        cluster.kubectl('set image deployment/web web=web:1.5'),
+        cluster.apply(withImage(objects[0]), ARGO),
+        cluster.ok(`scale deployment/${hpa} --replicas=1`, { as: HPA }),
+        cluster.ok(`scale deployment/${keda} --replicas=0`, { as: KEDA }),
+        cluster.ok(`patch deployment/${knative} -p {"spec":{"replicas":0}}`, { as: KNATIVE }),
+        cluster.ok(`set image deployment/${oncall} web=hotfix:1`, { as: 'oncall@example.com', groups: ['oncall'] }),
+        // It returns once the real garbage collector has removed the ReplicaSet, and then its own finalizer.
+        cluster.ok(`delete deployment/${pruned} --cascade=foreground`, { as: ARGO }),
+        cluster.ok(`patch deployment/${final} -p {"metadata":{"finalizers":null}}`),
+        cluster.ok(`create configmap mine-${state}`).then(() => cluster.ok(`delete configmap mine-${state}`)),
+      ]);
+      expect(refused.stderr).toContain('failed calling webhook "guard.driftgate.dev"');
+      expect((await cluster.get(`deployment ${sync}`)).spec.template.spec.containers[0].image).toBe('web:1.5');
+    });
+
+    test('with Git down, the last baseline serves; a new replica waits, then protects with none, and says so', async () => {
+      const git = await gitServer(repo, 'x-access-token:canary');
+      await cluster.ok('create secret generic git --from-literal=token=canary -n driftgate');
+      const sources = [
+        { name: 'shop', spec: { repo: git.url, auth: { tokenFile: '/etc/driftgate/credentials/token' } } },
+      ];
+      await release.deploy('upgrade', {
+        ...enforcing,
+        sources,
+        credentialsSecret: 'git',
+        poll: '1s',
+        extraArgs: ['--startup-wait=2s'],
+      });
+      release.pods = [];
+      const old = await release.startPod();
+      git.state = 'down';
+      await eventually(async () => expect(await metricOf(old, 'driftgate_baseline_age_seconds')).toBeGreaterThan(2));
+      expect(await cluster.denied('set image deployment/web web=web:1.5')).toMatch(
+        /Git: "web:1.4".*what it knows of Git is \d+s old/s,
+      );
+
+      git.state = 'hung';
+      const fresh = await release.startPod();
+      await release.stopPod(old, 'SIGKILL');
+      for (const command of ['set image deployment/web web=web:1.5', 'delete configmap unmarked']) {
+        expect(await eventually(() => cluster.denied(command))).toContain('driftgate has no baseline');
+      }
+      expect(await metricOf(fresh, 'driftgate_baseline_missing')).toBe(1);
+      expect(await (await fetch(`${fresh.healthUrl}/readyz`)).text()).toBe('ok, but with no baseline\n');
+      expect((await doctor()).baseline).toContain('failed: the gate has no baseline');
+    });
+
+    test('the off switch stays off until it is removed', async () => {
+      await cluster.ok('create configmap driftgate-off -n driftgate');
+      await eventually(async () => expect(await configurations()).toEqual([]));
+      expect(await metricOf(release.pods[0], 'driftgate_registration_info{state="off"}')).toBe(1);
+      await release.deploy('upgrade', enforcing);
+      await release.stopPod(release.pods[0]);
+      const restarted = await release.startPod();
+      await eventually(async () =>
+        expect(await metricOf(restarted, 'driftgate_registration_info{state="off"}')).toBe(1),
+      );
+      expect(await configurations()).toEqual([]);
+      await cluster.ok('delete configmap driftgate-off -n driftgate');
+      await untilFailingClosed();
+    });
+
+    test('uninstalled, it leaves no webhook configuration, and the documented command removes its annotations', async () => {
+      await release.helm('uninstall', 'driftgate');
+      await eventually(async () => expect(await configurations()).toEqual([]));
+      await Promise.all(release.pods.map((pod) => release.stopPod(pod, 'SIGKILL')));
+      expect(await configurations()).toEqual([]);
+
+      const sealed = () => cluster.ok('get deployments,configmaps -o yaml');
+      expect(await sealed()).toContain(SEAL);
+      const [, command] = /^kubectl (annotate --all (?:.*\\\n)*.*)/m.exec(
+        readFileSync(join(ROOT, 'docs/installing.md'), 'utf8'),
+      );
+      await eventually(() => cluster.ok(command.replaceAll('\\\n', '').split(/ +/)));
+      expect(await sealed()).not.toContain('driftgate.dev/');
+    });
+
+    test('deleting its namespace unregisters it too, even with the gate dead', async () => {
+      release.balancer.stop();
+      release.balancer = undefined;
+      await release.deploy('install', enforcing);
+      const pod = await release.startPod();
+      await untilFailingClosed();
+      await release.stopPod(pod, 'SIGKILL');
+      await cluster.ok('delete namespace driftgate');
+      await eventually(async () => expect(await configurations()).toEqual([]));
+    });
+  }),
+);

@@ -1,0 +1,51 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { parse } from 'yaml';
+import { Metrics } from '../../src/server/metrics.js';
+import { tempDir } from '../support/files.js';
+import { CHART } from '../support/generated.js';
+import { describeWithPrometheus, promtool } from '../support/prometheus.js';
+
+const ALERTS = join(CHART, 'files/alerts.yaml');
+const { rules } = parse(readFileSync(ALERTS, 'utf8')).groups[0];
+const queries = JSON.parse(readFileSync(join(CHART, 'files/dashboard.json'), 'utf8')).panels.map(
+  ({ targets }) => targets[0].expr,
+);
+
+/** For each alert: a series, its values when all is well, and when it is not. */
+const CASES = {
+  DriftgateDown: ['driftgate_leader', '1+0x90', '0+0x90'],
+  DriftgateNotRegistered: ['driftgate_registration_info{state="unproven"}', '1+0x5 stale', '1+0x90'],
+  DriftgateNoBaseline: ['driftgate_baseline_missing', '0+0x90', '1+0x90'],
+  DriftgateBaselineStale: ['driftgate_baseline_age_seconds', '30+0x90', '0+60x90'],
+  DriftgateCertificateExpiring: ['driftgate_certificate_expiry_timestamp_seconds', '9000000+0x90', '86400+0x90'],
+  DriftgateAuditLogFailing: ['driftgate_audit_write_errors_total', '3+0x90', '0+1x90'],
+};
+
+test('alerts and the dashboard use only metrics that the gate has', () => {
+  const names = new Metrics({}).registry.getMetricsAsArray().map(({ name }) => name);
+  const used = [...rules.map(({ expr }) => expr), ...queries].join().match(/driftgate_\w+/g);
+  expect(used.filter((name) => !names.includes(name.replace(/_bucket$/, '')))).toEqual([]);
+});
+
+describeWithPrometheus('promtool', () => {
+  test('accepts the alerts and the queries of the dashboard', () => {
+    const cwd = tempDir({
+      rules: { groups: [{ name: 'a', rules: queries.map((expr, index) => ({ record: `q${index}`, expr })) }] },
+    });
+    expect(promtool(['check', 'rules', ALERTS, 'rules'], cwd).match(/SUCCESS/g)).toHaveLength(2);
+  });
+
+  test.each(Object.entries(CASES))('finds that %s fires on a fault, and only then', (name, [series, ...values]) => {
+    const expr = `count(ALERTS{alertname="${name}",alertstate="firing"}) or vector(0)`;
+    const tests = values.map((each, fires) => ({
+      interval: '1m',
+      input_series: [{ series, values: each }],
+      promql_expr_test: [{ expr, eval_time: '80m', exp_samples: [{ labels: '{}', value: fires }] }],
+    }));
+    expect(promtool(['test', 'rules', 'test'], tempDir({ test: { rule_files: [ALERTS], tests } }))).toContain(
+      'SUCCESS',
+    );
+  });
+});

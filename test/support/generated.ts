@@ -1,0 +1,35 @@
+// The files under deploy/ that are made from others. `npm run generate` writes them.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { parse, stringify } from 'yaml';
+import { ROOT } from './files.js';
+import { runRenderer } from './renderers.js';
+
+export const CHART = join(ROOT, 'deploy/helm/driftgate');
+
+const read = (path) => readFileSync(join(ROOT, path), 'utf8');
+const NOTE = '# Made by `npm run generate`.\n';
+
+function valuesSchema() {
+  const definitions = {};
+  for (const name of ['drift-policy', 'git-source']) {
+    const schema = JSON.parse(read(`schemas/${name}.json`));
+    Object.assign(definitions, schema.definitions, { [schema.title]: schema.properties.spec });
+  }
+  return `${JSON.stringify({ ...JSON.parse(read('deploy/helm/driftgate/values.schema.json')), definitions }, null, 2)}\n`;
+}
+
+/** In order: the last is rendered from the others. */
+export const GENERATED = [
+  [
+    'deploy/helm/driftgate/files/default-kinds.yaml',
+    () => NOTE + stringify(parse(read('policies/default.yaml')).spec.match.kinds),
+  ],
+  ['deploy/helm/driftgate/values.schema.json', valuesSchema],
+  [
+    'deploy/kustomize/driftgate.yaml',
+    () =>
+      NOTE +
+      runRenderer('helm', ['template', 'driftgate', CHART, '-n', 'driftgate']).replace(/^(# Source: .*)?\n/gm, ''),
+  ],
+];
