@@ -68,7 +68,7 @@ export class CertificateSecret {
     const { overlapMs } = this;
     const isLastChance = expiryOf(data['tls.crt']) - now < overlapMs;
     this.trustedSince = (await this.isTrusted(data['next.crt'] ?? '')) ? (this.trustedSince ?? now) : undefined;
-    if (isLastChance || now - (this.trustedSince ?? now) >= overlapMs) await this.write(secret, promoted(data));
+    if (isLastChance || now - (this.trustedSince ?? Infinity) >= overlapMs) await this.write(secret, promoted(data));
   }
 
   /** By what is registered. With nothing registered, no call can fail. */

@@ -301,10 +301,10 @@ describeOnCluster('the chart', () =>
 
       const sealed = () => cluster.ok('get deployments,configmaps -o yaml');
       expect(await sealed()).toContain(SEAL);
-      const [, command] = /^kubectl (annotate --all (?:.*\\\n)*.*)/m.exec(
-        readFileSync(join(ROOT, 'docs/installing.md'), 'utf8'),
-      );
-      await eventually(() => cluster.ok(command.replaceAll('\\\n', '').split(/ +/)));
+      const manual = readFileSync(join(ROOT, 'docs/installing.md'), 'utf8');
+      const commands = manual.match(/(?<=^kubectl )annotate --all (?:.*\\\n)*.*/gm);
+      expect(commands).toHaveLength(2);
+      for (const command of commands) await eventually(() => cluster.ok(command.replaceAll('\\\n', '').split(/ +/)));
       expect(await sealed()).not.toContain('driftgate.dev/');
     });
 

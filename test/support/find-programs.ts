@@ -1,4 +1,3 @@
-import { dirname } from 'node:path';
 import { findProgram } from '../../src/baseline/find-program.js';
 import { ensureBundle, ProgramsUnavailable } from '../../src/demo/conda.js';
 import { ensurePrograms } from '../../src/demo/programs.js';
@@ -7,12 +6,6 @@ const RENDERERS = {
   name: 'kustomize-5.8.1-helm-4.2.0',
   packages: ['kustomize=5.8.1', 'kubernetes-helm=4.2.0'],
   need: 'kustomize and helm are not in PATH',
-};
-
-const PROMETHEUS = {
-  name: 'prometheus-2.34.0',
-  packages: ['prometheus=2.34.0'],
-  need: 'prometheus and promtool are not in PATH',
 };
 
 async function unlessUnavailable(what, find) {
@@ -35,12 +28,11 @@ export default async function setup(project) {
     if (findProgram('kustomize') && findProgram('helm')) return process.env.PATH;
     return `${await ensureBundle(RENDERERS, console.error)}:${process.env.PATH}`;
   });
-  const prometheusDirectory = await unlessUnavailable('Prometheus', async () =>
-    findProgram('prometheus') && findProgram('promtool')
-      ? dirname(findProgram('promtool'))
-      : ensureBundle(PROMETHEUS, console.error),
-  );
-  project.provide('prometheusDirectory', prometheusDirectory);
+  const promtool = await unlessUnavailable('promtool', async () => {
+    if (!findProgram('promtool')) throw new ProgramsUnavailable('promtool is not in PATH');
+    return findProgram('promtool');
+  });
+  project.provide('promtool', promtool);
   project.provide('programs', programs);
   project.provide('rendererPath', rendererPath);
 }

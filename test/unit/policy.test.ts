@@ -50,7 +50,7 @@ test('the default policy, every example, and every policy in the docs fit the sc
       ([, text]) => ({ file, text }),
     ),
   );
-  expect([shipped.length, documented.length > 0]).toEqual([5, true]);
+  expect([shipped.length, documented.length > 0]).toEqual([6, true]);
   for (const file of [...shipped, ...documented]) {
     const { policies, sources } = loadConfiguration([file]);
     expect(policies.length + sources.length, file.file).toBeGreaterThan(1);
