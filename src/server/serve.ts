@@ -37,13 +37,17 @@ interface Listener {
   server: Server;
 }
 
-/** Resolves once `signal` has fired and all is closed. Nothing is logged until the start can no longer fail. */
-export async function serve(options: ServeOptions, configure: Configure, signal: AbortSignal): Promise<void> {
-  setMaxListeners(0, signal);
-  const server = new GateServer(options, configure, signal);
+/** Resolves once `stop` has fired and all is closed. Nothing is logged until the start can no longer fail. */
+export async function serve(options: ServeOptions, configure: Configure, stop: AbortSignal): Promise<void> {
+  // A start that fails must end the background work too, or the process would linger.
+  const life = new AbortController();
+  void untilStopped(stop).then(() => life.abort());
+  setMaxListeners(0, life.signal);
+  const server = new GateServer(options, configure, life.signal);
   try {
     await server.run();
   } finally {
+    life.abort();
     await server.close();
   }
 }

@@ -304,7 +304,10 @@ describeOnCluster('the chart', () =>
       const manual = readFileSync(join(ROOT, 'docs/installing.md'), 'utf8');
       const commands = manual.match(/(?<=^kubectl )annotate --all (?:.*\\\n)*.*/gm);
       expect(commands).toHaveLength(2);
-      for (const command of commands) await eventually(() => cluster.ok(command.replaceAll('\\\n', '').split(/ +/)));
+      for (const command of commands) {
+        const args = command.replaceAll('\\\n', '').split(/ +/);
+        await eventually(async () => expect(await cluster.plane.kubectl(args)).toMatchObject({ status: 0 }));
+      }
       expect(await sealed()).not.toContain('driftgate.dev/');
     });
 

@@ -23,6 +23,7 @@ describeOnCluster('modes', () => {
   const names = ['web', 'undone', 'healed', 'forged', 'late'];
   const audited = policy({ match: { namespaces: ['quiet'] }, mode: 'audit' }, 'quiet');
   const policies = tempDir({ 'policy.yaml': [audited, policy({ mode: 'warn' })] });
+  const repo = gitRepo({ 'apps.yaml': names.map((name) => deployment(name)) });
   let gate;
 
   const driftOf = async (name) =>
@@ -36,7 +37,6 @@ describeOnCluster('modes', () => {
     eventually(async () => expect((await cluster.get(`replicasets -l app=${name}`)).items).toHaveLength(count));
 
   beforeAll(async () => {
-    const repo = gitRepo({ 'apps.yaml': names.map((name) => deployment(name)) });
     gate = await cluster.startGate(['--repo', repo.path, '--policy', policies]);
     await cluster.apply(
       [
@@ -166,11 +166,13 @@ describeOnCluster('modes', () => {
 
   test('a policy edit takes effect and is registered; a bad one keeps the old policy and logs why', async () => {
     await gate.reloading(async () => writeFiles(policies, { 'policy.yaml': [audited, policy({ mode: 'enforce' })] }));
-    expect(await entries()).toEqual([
-      ['guard.driftgate.dev', 'Fail'],
-      ['observe.driftgate.dev', 'Ignore'],
-    ]);
     await cluster.denied('label deployment web c=d');
+    await eventually(async () =>
+      expect(await entries()).toEqual([
+        ['guard.driftgate.dev', 'Fail'],
+        ['observe.driftgate.dev', 'Ignore'],
+      ]),
+    );
 
     writeFiles(policies, { 'policy.yaml': policy({ mdoe: 'audit' }) });
     const cause = `${join(policies, 'policy.yaml')}:6: unknown key \\"mdoe\\" in spec; did you mean \\"mode\\"?`;
@@ -179,7 +181,9 @@ describeOnCluster('modes', () => {
   });
 
   test('with mutation skipped, validation checks the annotation itself and asks for no stamp', async () => {
-    await cluster.ok('delete mutatingwebhookconfiguration zz-driftgate');
+    await gate.daemon.stop();
+    await cluster.startGate(['--repo', repo.path, '--no-mutation']);
+    expect((await cluster.get('mutatingwebhookconfigurations')).items).toEqual([]);
     await eventually(() => cluster.denied(`annotate deployment web ${DRIFT}=forged`));
     await cluster.denied(`annotate deployment forged ${DRIFT}-`);
     await cluster.ok('set image deployment/forged web=web:1.4');

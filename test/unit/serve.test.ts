@@ -178,7 +178,8 @@ test.skipIf(!existsSync('/dev/full'))('on a full disk it keeps deciding, and the
   await gate.ready();
   expect(await reasonFor(gate)).toBe('unmanaged');
   expect(gate.daemon.log()).toMatch(/cannot write the audit log.*\n(?:.*\n)*\{"v":1,"type":"admission"/);
+  // The start is an event too.
   await supertest(gate.healthUrl)
     .get('/metrics')
-    .expect(200, /driftgate_audit_write_errors_total 1\n/);
+    .expect(200, /driftgate_audit_write_errors_total 2\n/);
 });
