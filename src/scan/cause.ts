@@ -16,8 +16,16 @@ const CAUSE_BY_ROLE: Record<WriterRole, Cause> = {
   tool: 'other-tool',
 };
 
-/** `gitChangedAt` is when the object's files last changed, in epoch milliseconds; 0 if that is not known. */
-export function attribute(change: Change, evidence: Evidence, gitChangedAt: number): Attribution {
+/**
+ * `change` is one of the object's `drift`. `gitChangedAt` is when its files last changed, in epoch milliseconds; 0 if
+ * that is not known.
+ */
+export function attribute(
+  change: Change,
+  drift: readonly Change[],
+  evidence: Evidence,
+  gitChangedAt: number,
+): Attribution {
   const owner = evidence.ownerOf(change);
   const record = owner && evidence.roleOf(owner) === 'gitops' ? undefined : evidence.recordOf(change.path);
   if (record) {
@@ -29,8 +37,10 @@ export function attribute(change: Change, evidence: Evidence, gitChangedAt: numb
   const writer = owner ?? likelyWriter(evidence, wasApplied, gitChangedAt);
   const role = writer && evidence.roleOf(writer);
   if (evidence.isSealBrokenAt(change.path)) {
-    // A sync during an outage breaks the seal too, and is no cause of a difference that came later.
-    const isOvertaken = role && isSyncing(role) && wasApplied && gitChangedAt >= timeOf(writer) + TICK_MS;
+    // A sync during an outage breaks the seal too, and is no cause of a difference that came later. But a search and
+    // replace in etcd also rewrites the last applied manifest, and then only the seal tells the two apart.
+    const seemsOvertaken = role && isSyncing(role) && wasApplied && gitChangedAt >= timeOf(writer) + TICK_MS;
+    const isOvertaken = seemsOvertaken && !evidence.wasSealedAsGit(drift);
     // An edit in etcd leaves the managers as they were, so a syncing one is not its author.
     if (!isOvertaken) return by('bypassed-admission', role && !isSyncing(role) ? owner : undefined);
   }

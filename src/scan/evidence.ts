@@ -5,6 +5,7 @@ import { withoutAllocated } from '../manifest/allocated.js';
 import type { Catalog } from '../manifest/catalog.js';
 import { type Change, diff } from '../manifest/diff.js';
 import { type Fields, formAt } from '../manifest/form.js';
+import { graft } from '../manifest/graft.js';
 import { type JsonObject, valueAlong } from '../manifest/json.js';
 import { lastAppliedOf } from '../manifest/last-applied.js';
 import { writtenPath } from '../manifest/locate.js';
@@ -21,6 +22,7 @@ export class Evidence {
   readonly writers: readonly FieldWriter[];
   readonly roleOf: (writer: FieldWriter) => WriterRole;
   private seal: SealState | undefined;
+  private sealedAsGit: boolean | undefined;
   private applied: { form: Fields | undefined } | undefined;
 
   constructor(
@@ -65,6 +67,16 @@ export class Evidence {
     const isComparable = this.hasCompleteOwnership || (this.catalog.kind(key)?.versions?.size ?? 1) === 1;
     this.seal ??= isComparable ? sealStateOf(this.object, key, this.catalog) : 'unknown';
     return this.seal === 'broken' && !isReplicas(path, key, this.catalog);
+  }
+
+  /** Does the seal fit again once `drift`, all of the object's, is undone? Then admission last saw what Git holds. */
+  wasSealedAsGit(drift: readonly Change[]): boolean {
+    if (this.sealedAsGit === undefined) {
+      const { manifest, key } = this.declared;
+      const undone = graft(this.object, { object: manifest }, drift, this.catalog);
+      this.sealedAsGit = sealStateOf(undone, key, this.catalog) === 'intact';
+    }
+    return this.sealedAsGit;
   }
 
   /** A default does not count as written. */

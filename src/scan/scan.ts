@@ -173,7 +173,7 @@ class Scan {
     }
     const changedAt = await this.changedAt(evidence.declared);
     const finding = driftedFinding(evidence, drift, policy, (change) => {
-      const attribution = attribute(change, evidence, changedAt);
+      const attribution = attribute(change, drift, evidence, changedAt);
       const isAutoscalers = change === replicas && attribution.manager === 'kube-controller-manager';
       return isAutoscalers && typeof autoscaling === 'object' ? autoscaling : attribution;
     });

@@ -162,6 +162,8 @@ describeOnCluster('with the gate', () => {
       cluster.editInEtcd(`deployments/shop/${name}`, 'web:1.4', 'web:6.6');
       expect((await cluster.get(`deployment ${name}`)).spec.template.spec.containers[0].image).toBe('web:6.6');
     });
+    // The file is then newer than the sync, which must not make this look like a pending one.
+    await nextSecond();
     const report = await diffOf(web);
     expect(changesIn(report)).toEqual([`${name} ${IMAGE} bypassed-admission`]);
     expect(report.findings[0].changes[0]).toMatchObject({ git: 'web:1.4', live: 'web:6.6' });
@@ -233,6 +235,7 @@ describeOnCluster('with the gate', () => {
 
   test('a change made during an outage bypassed admission, and names its command', async () => {
     await sync(deployment('outage'), configMap('outage'));
+    await syncing(cluster, 'client')(configMap('overtaken'));
     await gate.daemon.stop();
     await cluster.ok('set image deployment/outage web=web:1.5');
     expect(changesIn(await diffOf(deployment('outage')))).toEqual([`outage ${IMAGE} bypassed-admission kubectl-set`]);
@@ -240,5 +243,10 @@ describeOnCluster('with the gate', () => {
     // A broken seal is no finding by itself.
     await sync(configMap('outage', { colour: 'red' }));
     expect((await diffOf(configMap('outage', { colour: 'red' }))).status).toBe(0);
+
+    // Nor is it the cause, where a sync broke it and Git has moved on since.
+    await syncing(cluster, 'client')(configMap('overtaken', { colour: 'red' }));
+    await nextSecond();
+    expect((await diffOf(configMap('overtaken', { colour: 'violet' }))).findings[0].cause).toBe('pending-sync');
   });
 });
