@@ -1,6 +1,6 @@
 // The value of the driftgate.dev/drift annotation: who made the outstanding manual change, when, why and where.
 import { DRIFT_ANNOTATION } from '../manifest/annotations.js';
-import { InputError } from '../manifest/input-error.js';
+import { unlessDamaged } from '../manifest/input-error.js';
 import { type JsonObject, stringAt, stringsAt } from '../manifest/json.js';
 import { parseJsonObject } from '../manifest/json-text.js';
 import { type Pattern, parsePattern } from '../manifest/pattern.js';
@@ -33,13 +33,8 @@ export function recordedName(username: string): string {
 /** One of the gate's JSON annotations. Absent also for a value that is damaged or of another version. */
 export function jsonAnnotationOf(object: JsonObject | undefined, key: string): JsonObject | undefined {
   const text = annotationOf(object, key);
-  try {
-    const value = text === undefined ? undefined : parseJsonObject(text);
-    return value?.v === 1 ? value : undefined;
-  } catch (error) {
-    if (error instanceof InputError) return undefined;
-    throw error;
-  }
+  const value = text ? unlessDamaged(() => parseJsonObject(text)) : undefined;
+  return value?.v === 1 ? value : undefined;
 }
 
 export function driftRecordOf(object: JsonObject | undefined): DriftRecord | undefined {
@@ -67,10 +62,5 @@ export function formatDriftRecord(record: DriftRecord): string {
 
 /** Absent if one of them is damaged. */
 export function patternsOf({ paths }: DriftRecord): Pattern[] | undefined {
-  try {
-    return paths.map(parsePattern);
-  } catch (error) {
-    if (error instanceof InputError) return undefined;
-    throw error;
-  }
+  return unlessDamaged(() => paths.map(parsePattern));
 }

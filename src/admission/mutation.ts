@@ -1,4 +1,5 @@
 // Mutation keeps the gate's own annotations true: taken from the old object, never from what was submitted.
+
 import {
   BREAK_GLASS_ANNOTATION,
   DRIFT_ANNOTATION,
@@ -6,6 +7,7 @@ import {
   GRANT_ANNOTATION,
   SEAL_ANNOTATION,
 } from '../manifest/annotations.js';
+import { pointerTo } from '../manifest/edits.js';
 import { type JsonObject, objectAt } from '../manifest/json.js';
 import { sealOf } from '../manifest/seal.js';
 import { isMachinery } from '../policy/policy.js';
@@ -69,7 +71,7 @@ export function patchFor(request: AdmissionRequest, verdict: Verdict, facts: Fac
   const operations = [...wanted]
     .filter(([key, value]) => value !== annotationOf(request.object, key))
     .map(([key, value]): PatchOperation => {
-      const path = `/metadata/annotations/${key.replace('/', '~1')}`;
+      const path = pointerTo(['metadata', 'annotations', key]);
       return value === undefined ? { op: 'remove', path } : { op: 'add', path, value };
     });
   return operations.length === 0 ? [] : [...missingParents(request.object), ...operations];

@@ -49,7 +49,7 @@ export function autoscalingOf(request: AdmissionRequest, facts: Facts): Write | 
 
 function replicasWrite(action: Action, key: ObjectKey, facts: Facts, to: Json, from?: Json): Write {
   const workload = facts.related.workload ?? facts.baseline.find(key)?.manifest ?? {};
-  const path = facts.catalog.kind(key)?.replicasPath ?? REPLICAS_PATH;
+  const path = facts.catalog.replicasPathOf(key);
   const before = from === undefined ? workload : withValue(workload, path, from);
   return { action, key, before, after: withValue(workload, path, to) };
 }

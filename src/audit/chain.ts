@@ -1,7 +1,6 @@
 // The hash chain. A line ends with the hash of all that stands before it in that line, `prev` included: so an edit
 // shows in the line itself, and a dropped or moved line in its neighbour.
-import { createHash } from 'node:crypto';
-import { HASH_PREFIX } from '../manifest/hash.js';
+import { hashOfText } from '../manifest/hash.js';
 
 export interface Link {
   /** The writer. It keeps its name across restarts on one file. */
@@ -19,7 +18,7 @@ const LONGEST_LINK = 400;
 /** `json` is one object. */
 export function chained(json: string, { instance, seq, prev }: Omit<Link, 'hash'>): { line: string; hash: string } {
   const body = `${json.slice(0, -1)},"instance":"${instance}","seq":${seq},"prev":${JSON.stringify(prev)}`;
-  const hash = digest(body);
+  const hash = hashOfText(body);
   return { line: `${body},"hash":"${hash}"}`, hash };
 }
 
@@ -30,9 +29,5 @@ export function linkOf(line: string): Link | undefined {
 }
 
 export function fitsItsHash(line: string, { hash }: Link): boolean {
-  return digest(line.slice(0, line.lastIndexOf(',"hash":'))) === hash;
-}
-
-function digest(text: string): string {
-  return HASH_PREFIX + createHash('sha256').update(text).digest('hex');
+  return hashOfText(line.slice(0, line.lastIndexOf(',"hash":'))) === hash;
 }

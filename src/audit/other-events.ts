@@ -1,9 +1,8 @@
 // The events that are no decision: what the gate was deciding from, and the windows that were opened in it.
-import { createHash } from 'node:crypto';
 import type { Verdict } from '../admission/verdict.js';
 import type { Snapshot } from '../baseline/source.js';
 import { maskText } from '../manifest/credentials.js';
-import { HASH_PREFIX } from '../manifest/hash.js';
+import { hashOfText } from '../manifest/hash.js';
 import type { ResourceName } from '../manifest/key.js';
 import type { Mode } from '../policy/documents.js';
 import type { PolicyFile } from '../policy/files.js';
@@ -48,11 +47,10 @@ export type OtherEvent =
 export type AuditEvent = AdmissionEvent | OtherEvent;
 
 export function policySummary(policies: readonly Policy[], files: readonly PolicyFile[]): PolicySummary {
-  // A GitSource's URL may hold a password, which a hash would let a reader guess at.
-  const hashOf = (text: string): string => HASH_PREFIX + createHash('sha256').update(maskText(text)).digest('hex');
   return {
     policies: policies.map(({ name, mode }) => ({ name, mode })),
-    policyFiles: files.map(({ file, text }) => ({ file, hash: hashOf(text) })),
+    // A GitSource's URL may hold a password, which a hash would let a reader guess at.
+    policyFiles: files.map(({ file, text }) => ({ file, hash: hashOfText(maskText(text)) })),
   };
 }
 

@@ -1,8 +1,10 @@
 // Documents to the Kubernetes objects in them.
+
 import type { Declared } from '../admission/facts.js';
+import { BUILT_IN } from '../manifest/catalog.js';
 import { InputError } from '../manifest/input-error.js';
 import { isObject, type JsonObject, stringAt, valueAt } from '../manifest/json.js';
-import { keyOf, kindId } from '../manifest/key.js';
+import { keyOf } from '../manifest/key.js';
 import { KNOWN_KINDS } from '../manifest/kinds.js';
 import { isHook } from '../manifest/owners.js';
 import { TEMPLATE_HINT } from '../manifest/yaml/convert.js';
@@ -20,7 +22,6 @@ export interface FileContents {
 }
 
 const NO_MANIFEST = 'not a Kubernetes manifest';
-const KNOWN_IDS = new Set(KNOWN_KINDS.map(kindId));
 const KNOWN_NAMES = new Set(KNOWN_KINDS.map(({ kind }) => kind));
 /** Configuration for tools, written like a manifest but never sent to a cluster. */
 const TOOL_GROUPS = new Set([
@@ -96,6 +97,6 @@ function reasonToSkip(object: JsonObject, file: string, lines: Lines): string | 
   }
   if (key.name) return undefined;
   if (stringAt(object, 'metadata', 'generateName')) return 'has a generated name';
-  if (!KNOWN_IDS.has(kindId(key))) return NO_MANIFEST;
+  if (!BUILT_IN.kind(key)) return NO_MANIFEST;
   throw new InputError(`this ${key.kind} has no metadata.name`, place);
 }

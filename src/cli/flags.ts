@@ -2,7 +2,7 @@
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { ServiceName } from '../install/destination.js';
 import { parseQuantity } from '../manifest/quantity.js';
-import { MODES, type Mode } from '../policy/documents.js';
+import { MODES, type Mode, RELEASE_NAME } from '../policy/documents.js';
 import { parseDuration } from '../policy/duration.js';
 
 export interface SourceFlags {
@@ -83,7 +83,7 @@ export function namespaceName(value: string): string {
 }
 
 function releaseName(value: string): string {
-  if (!/^[a-z\d](?:[a-z\d.-]{0,51}[a-z\d])?$/.test(value)) throw new InvalidArgumentError('Expected a release name.');
+  if (!RELEASE_NAME.test(value)) throw new InvalidArgumentError('Expected a release name.');
   return value;
 }
 

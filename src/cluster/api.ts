@@ -41,6 +41,17 @@ export function isConflict(error: unknown): boolean {
   return error instanceof ApiError && error.status === 409;
 }
 
+/** `readAndWrite` starts over when another writer got there first. */
+export async function retryOnConflict<T>(attempts: number, readAndWrite: () => Promise<T>): Promise<T> {
+  for (let attempt = 1; ; attempt++) {
+    try {
+      return await readAndWrite();
+    } catch (error) {
+      if (!isConflict(error) || attempt === attempts) throw error;
+    }
+  }
+}
+
 export interface CallOptions {
   body?: object;
   accept?: string;

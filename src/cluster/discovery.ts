@@ -1,15 +1,13 @@
 // Asks the cluster which kinds it serves, and how.
-import { kindFromCrd } from '../manifest/catalog.js';
+import { BUILT_IN, kindFromCrd } from '../manifest/catalog.js';
 import { InputError } from '../manifest/input-error.js';
 import { type JsonObject, objectsAt, stringAt, stringsAt } from '../manifest/json.js';
-import { type GroupKind, kindId } from '../manifest/key.js';
-import { type KindInfo, KNOWN_KINDS } from '../manifest/kinds.js';
+import type { GroupKind } from '../manifest/key.js';
+import type { KindInfo } from '../manifest/kinds.js';
 import { customResource } from '../manifest/shapes/custom.js';
 import { quote } from '../manifest/text.js';
 import { type Api, ApiError, isRefusal } from './api.js';
 import { groupPath } from './objects.js';
-
-const KNOWN_IDS = new Set(KNOWN_KINDS.map(kindId));
 
 /** In `version`, or else in the one that the cluster prefers. Absent if the cluster does not serve it. */
 export async function discoverKind(api: Api, { group, kind }: GroupKind, only?: string): Promise<KindInfo | undefined> {
@@ -19,7 +17,7 @@ export async function discoverKind(api: Api, { group, kind }: GroupKind, only?: 
     const resource = resources.find((each) => each.kind === kind && !nameOf(each).includes('/'));
     if (!resource) continue;
     const plural = nameOf(resource);
-    const described = KNOWN_IDS.has(kindId({ group, kind })) ? undefined : await fromCrd(api, `${plural}.${group}`);
+    const described = BUILT_IN.kind({ group, kind }) ? undefined : await fromCrd(api, `${plural}.${group}`);
     if (described) return { ...described, version };
     const subresources = ['status', 'scale'].filter((subresource) => names.includes(`${plural}/${subresource}`));
     return {

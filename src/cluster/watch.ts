@@ -6,8 +6,6 @@ import { pages } from './objects.js';
 import { pause } from './repeat.js';
 
 export interface Watcher {
-  /** A list begins. After the first, changes may have been missed. */
-  listing?(): void;
   /** Objects of a list come with no type of their own. */
   seen(object: JsonObject, how: 'listed' | 'changed' | 'deleted'): void;
   listed?(): void;
@@ -64,7 +62,6 @@ async function list(api: Api, path: string, watcher: Watcher): Promise<string> {
   let version = '';
   for await (const page of pages(api, path)) {
     if (!page) throw new ApiError(`the cluster does not serve ${path.split('?')[0]}`, 404);
-    if (!version) watcher.listing?.();
     version = stringAt(page, 'metadata', 'resourceVersion') ?? '';
     for (const item of objectsAt(page, 'items')) watcher.seen(item, 'listed');
   }

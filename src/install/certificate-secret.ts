@@ -1,12 +1,12 @@
 // The certificate that the replicas share. Every write carries the resourceVersion that was read, so replicas that
 // start together agree: one wins, and the others read what it wrote.
-import { type Api, isConflict } from '../cluster/api.js';
+import { type Api, retryOnConflict } from '../cluster/api.js';
 import { applyObject } from '../cluster/objects.js';
 import { watchOne } from '../cluster/watch.js';
 import { InputError } from '../manifest/input-error.js';
-import { type JsonObject, mapValues, objectAt, objectsAt, stringAt } from '../manifest/json.js';
+import { type JsonObject, mapValues, objectAt, objectsAt } from '../manifest/json.js';
 import { type Certificates, LOCAL_HOSTS } from './certificate-dir.js';
-import { VALIDATING_NAME, VALIDATING_PATH } from './configurations.js';
+import { caBundleIn, VALIDATING_NAME, VALIDATING_PATH } from './configurations.js';
 import { type IssuedCertificate, issueCertificate } from './issue-certificate.js';
 import { expiryOf, isSignedBy } from './pem.js';
 import { FIELD_MANAGER } from './register.js';
@@ -37,18 +37,15 @@ export class CertificateSecret {
 
   /** Any replica makes a certificate where there is none that could be served. */
   async load(): Promise<Certificates> {
-    for (let attempt = 1; ; attempt++) {
-      try {
+    try {
+      const usable = await retryOnConflict(ATTEMPTS, async () => {
         const secret = await this.read();
         const data = dataOf(secret);
-        const usable = isUsable(data, this.hosts, Date.now())
-          ? data
-          : await this.write(secret, await this.replacementFor(data));
-        return { cert: usable['tls.crt'] ?? '', key: usable['tls.key'] ?? '', ca: usable['ca.crt'] };
-      } catch (error) {
-        if (isConflict(error) && attempt < ATTEMPTS) continue;
-        throw error instanceof InputError ? new InputError(`the Secret ${this.name}: ${error.problem}`) : error;
-      }
+        return isUsable(data, this.hosts, Date.now()) ? data : this.write(secret, await this.replacementFor(data));
+      });
+      return { cert: usable['tls.crt'] ?? '', key: usable['tls.key'] ?? '', ca: usable['ca.crt'] };
+    } catch (error) {
+      throw error instanceof InputError ? new InputError(`the Secret ${this.name}: ${error.problem}`) : error;
     }
   }
 
@@ -74,7 +71,7 @@ export class CertificateSecret {
   /** By what is registered. With nothing registered, no call can fail. */
   private async isTrusted(cert: string): Promise<boolean> {
     return objectsAt(await this.api.get(`${VALIDATING_PATH}/${VALIDATING_NAME}`), 'webhooks').every((webhook) =>
-      isSignedBy(cert, Buffer.from(stringAt(webhook, 'clientConfig', 'caBundle') ?? '', 'base64').toString()),
+      isSignedBy(cert, caBundleIn(webhook)),
     );
   }
 

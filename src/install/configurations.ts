@@ -1,6 +1,6 @@
 // The webhook configurations, derived from the policy.
 import { SCALED_OBJECT } from '../manifest/autoscaler.js';
-import { Catalog } from '../manifest/catalog.js';
+import { BUILT_IN, type Catalog } from '../manifest/catalog.js';
 import { hashOf } from '../manifest/hash.js';
 import { type JsonObject, objectsAt, stringAt } from '../manifest/json.js';
 import { kindId, parseKindId } from '../manifest/key.js';
@@ -109,8 +109,13 @@ export function guardIn(validating: JsonObject | undefined): JsonObject | undefi
   return objectsAt(validating, 'webhooks').find(({ name }) => name === 'guard.driftgate.dev');
 }
 
+/** As PEM. */
+export function caBundleIn(webhook: JsonObject | undefined): string {
+  return Buffer.from(stringAt(webhook, 'clientConfig', 'caBundle') ?? '', 'base64').toString();
+}
+
 export function hashOfWebhooks({ apiVersion, kind, webhooks }: JsonObject): string {
-  return hashOf(new Catalog().formOf({ apiVersion, kind, webhooks }));
+  return hashOf(BUILT_IN.formOf({ apiVersion, kind, webhooks }));
 }
 
 /** Has someone changed its webhooks since driftgate wrote them? */

@@ -1,12 +1,12 @@
 import type { Api } from '../cluster/api.js';
 import { discoverKind } from '../cluster/discovery.js';
-import { Catalog } from '../manifest/catalog.js';
+import { BUILT_IN } from '../manifest/catalog.js';
 import { type GroupKind, parseKindId } from '../manifest/key.js';
 import type { KindInfo } from '../manifest/kinds.js';
 import { type Policy, protectedKinds } from '../policy/policy.js';
 
 /** The protected kinds that `catalog` cannot describe. */
-export function unknownKinds(policies: readonly Policy[], catalog = new Catalog()): GroupKind[] {
+export function unknownKinds(policies: readonly Policy[], catalog = BUILT_IN): GroupKind[] {
   return protectedKinds(policies)
     .map(parseKindId)
     .filter((kind) => !catalog.kind(kind));

@@ -1,8 +1,16 @@
 // Is the gate working? Each check reads the cluster from outside, as an admin sees it.
 import { type Api, isRefusal } from '../cluster/api.js';
-import { type JsonObject, objectsAt, stringAt } from '../manifest/json.js';
+import { type JsonObject, objectsAt } from '../manifest/json.js';
 import { formatAge } from '../manifest/text.js';
-import { guardIn, isEdited, MUTATING_NAME, MUTATING_PATH, VALIDATING_NAME, VALIDATING_PATH } from './configurations.js';
+import {
+  caBundleIn,
+  guardIn,
+  isEdited,
+  MUTATING_NAME,
+  MUTATING_PATH,
+  VALIDATING_NAME,
+  VALIDATING_PATH,
+} from './configurations.js';
 import { describeDestination, destinationIn } from './destination.js';
 import { certificatesIn } from './pem.js';
 import { type GateStatus, probe } from './probe.js';
@@ -72,10 +80,8 @@ async function probing(api: Api): Promise<Result & { answer?: GateStatus }> {
 }
 
 function certificate(validating: JsonObject, answer: GateStatus | undefined): Result {
-  const bundle = stringAt(objectsAt(validating, 'webhooks')[0], 'clientConfig', 'caBundle') ?? '';
-  const authorities = certificatesIn(Buffer.from(bundle, 'base64').toString()).map(({ validTo }) =>
-    Date.parse(validTo),
-  );
+  const bundle = caBundleIn(objectsAt(validating, 'webhooks')[0]);
+  const authorities = certificatesIn(bundle).map(({ validTo }) => Date.parse(validTo));
   if (authorities.length === 0 && !answer) return { status: 'failed', message: 'the registration holds no CA' };
   const caExpiry = authorities.length > 0 ? Math.max(...authorities) : Infinity;
   const served = Date.parse(answer?.certificateExpires ?? '') || Infinity;

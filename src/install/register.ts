@@ -1,5 +1,5 @@
 // Makes one of the cluster's webhook configurations equal to the wanted one.
-import { type Api, isConflict } from '../cluster/api.js';
+import { type Api, retryOnConflict } from '../cluster/api.js';
 import { applyObject } from '../cluster/objects.js';
 import { type JsonObject, objectAt, stringAt } from '../manifest/json.js';
 import { writersOf } from '../manifest/managed-fields.js';
@@ -17,14 +17,8 @@ export const FIELD_MANAGER = 'driftgate';
 const ATTEMPTS = 3;
 
 /** Absent if it was right already. `wanted` is absent for one that should not be there. */
-export async function settle(api: Api, path: string, wanted: JsonObject | undefined): Promise<Settled | undefined> {
-  for (let attempt = 1; ; attempt++) {
-    try {
-      return await write(api, path, wanted);
-    } catch (error) {
-      if (!isConflict(error) || attempt === ATTEMPTS) throw error;
-    }
-  }
+export function settle(api: Api, path: string, wanted: JsonObject | undefined): Promise<Settled | undefined> {
+  return retryOnConflict(ATTEMPTS, () => write(api, path, wanted));
 }
 
 /** A replace and not an apply, so that a selector added by hand goes too. Replacing with the same is no write. */

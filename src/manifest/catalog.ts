@@ -2,7 +2,7 @@
 import type { Fields } from './form.js';
 import { type JsonObject, objectAt, objectsAt, stringAt, valueAt } from './json.js';
 import { type GroupKind, keyOf, kindId, splitApiVersion } from './key.js';
-import { type KindInfo, KNOWN_KINDS } from './kinds.js';
+import { type KindInfo, KNOWN_KINDS, REPLICAS_PATH } from './kinds.js';
 import { normalise } from './normalise.js';
 import type { Shape } from './shape.js';
 import { customResource } from './shapes/custom.js';
@@ -26,6 +26,10 @@ export class Catalog {
     return [...this.kinds.values()].find((info) => info.group === group && info.plural === plural);
   }
 
+  replicasPathOf(kind: GroupKind): readonly string[] {
+    return this.kind(kind)?.replicasPath ?? REPLICAS_PATH;
+  }
+
   shapeOf(object: JsonObject, kind: GroupKind = keyOf(object)): Shape {
     const info = this.kind(kind);
     const { version } = splitApiVersion(stringAt(object, 'apiVersion') ?? '');
@@ -43,6 +47,9 @@ export class Catalog {
     return form;
   }
 }
+
+/** The built-in tables alone. */
+export const BUILT_IN = new Catalog();
 
 export function isCrd(kind: GroupKind): boolean {
   return kindId(kind) === 'apiextensions.k8s.io/CustomResourceDefinition';

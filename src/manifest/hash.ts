@@ -5,7 +5,11 @@ import { type Form, isBranch } from './form.js';
 export const HASH_PREFIX = 'v1:sha256:';
 
 export function hashOf(form: Form): string {
-  return HASH_PREFIX + createHash('sha256').update(serialise(form)).digest('hex');
+  return hashOfText(serialise(form));
+}
+
+export function hashOfText(text: string): string {
+  return HASH_PREFIX + createHash('sha256').update(text).digest('hex');
 }
 
 function serialise(form: Form): string {

@@ -33,3 +33,13 @@ export function causeOf(error: unknown): string {
   if (!(error instanceof Error)) return String(error);
   return SYSTEM_ERRORS[(error as NodeJS.ErrnoException).code ?? ''] ?? error.message;
 }
+
+/** Absent if `parse` refuses its input. */
+export function unlessDamaged<T>(parse: () => T): T | undefined {
+  try {
+    return parse();
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
+}

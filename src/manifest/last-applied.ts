@@ -1,15 +1,10 @@
 import { LAST_APPLIED_ANNOTATION } from './annotations.js';
-import { InputError } from './input-error.js';
+import { unlessDamaged } from './input-error.js';
 import { type JsonObject, stringAt } from './json.js';
 import { parseJsonObject } from './json-text.js';
 
 /** The manifest that a client-side apply last sent. Absent also if the annotation is damaged. */
 export function lastAppliedOf(object: JsonObject): JsonObject | undefined {
   const text = stringAt(object, 'metadata', 'annotations', LAST_APPLIED_ANNOTATION);
-  try {
-    return text ? parseJsonObject(text) : undefined;
-  } catch (error) {
-    if (error instanceof InputError) return undefined;
-    throw error;
-  }
+  return text ? unlessDamaged(() => parseJsonObject(text)) : undefined;
 }

@@ -3,19 +3,16 @@
 // gate and a scan agree on it.
 import { withoutAllocated } from './allocated.js';
 import { SEAL_ANNOTATION } from './annotations.js';
-import { Catalog } from './catalog.js';
+import { BUILT_IN, type Catalog } from './catalog.js';
 import { HASH_PREFIX, hashOf } from './hash.js';
 import { type JsonObject, stringAt } from './json.js';
 import { type GroupKind, isSecret } from './key.js';
-import { REPLICAS_PATH } from './kinds.js';
 import type { Path } from './path.js';
 import { covers, type Pattern, patternOf } from './pattern.js';
 import { prune } from './prune.js';
 
 /** `unknown`: there is none, or it is of another version. */
 export type SealState = 'intact' | 'broken' | 'unknown';
-
-const BUILT_IN = new Catalog();
 
 /** Absent for a Secret, whose hash would let a reader test guesses at it. */
 export function sealOf(object: JsonObject, kind: GroupKind, catalog: Catalog): string | undefined {
@@ -36,5 +33,5 @@ export function isReplicas(path: Path, kind: GroupKind, catalog: Catalog): boole
 }
 
 function replicasOf(kind: GroupKind, catalog: Catalog): Pattern {
-  return patternOf(catalog.kind(kind)?.replicasPath ?? REPLICAS_PATH);
+  return patternOf(catalog.replicasPathOf(kind));
 }

@@ -28,8 +28,9 @@ export interface DriftPolicySpec {
   audit?: { omit?: RoutineAllow[] };
 }
 
-export const RENDERERS = ['plain', 'kustomize', 'helm'] as const;
-export type Renderer = (typeof RENDERERS)[number];
+export type Renderer = 'plain' | 'kustomize' | 'helm';
+
+export const RELEASE_NAME = /^[a-z\d](?:[a-z\d.-]{0,51}[a-z\d])?$/;
 
 export interface HelmSpec {
   releaseName?: string;

@@ -1,7 +1,8 @@
 // A DriftPolicy merged with the default and compiled, ready for the request path.
 import { type Glob, matchesAnyGlob, parseGlob } from '../manifest/glob.js';
 import { isNamespace, kindId, type ObjectKey } from '../manifest/key.js';
-import { type Pattern, parsePattern } from '../manifest/pattern.js';
+import type { Path } from '../manifest/path.js';
+import { covers, type Pattern, parsePattern } from '../manifest/pattern.js';
 import type { ControllerRole, DriftPolicyDocument, DriftPolicySpec, Mode, RoutineAllow } from './documents.js';
 import { parseDuration } from './duration.js';
 import { compileSubjects, includesUser, SERVICE_ACCOUNT_PREFIX, type Subjects, type User } from './subjects.js';
@@ -91,6 +92,13 @@ export function policyOrDefault(policies: readonly Policy[], key: ObjectKey): Po
   const policy = policyFor(policies, key) ?? policies.at(-1);
   if (!policy) throw new Error('the default policy is missing');
   return policy;
+}
+
+/** By the field manager, for a scan, which sees no identities. */
+export function isDelegatedToManager({ delegations }: Policy, manager: string, path: Path): boolean {
+  return delegations.some(
+    ({ managers, paths }) => matchesAnyGlob(managers, manager) && paths.some((each) => covers(each, path)),
+  );
 }
 
 export function protectedKinds(policies: readonly Policy[]): string[] {

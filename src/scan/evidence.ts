@@ -6,12 +6,12 @@ import type { Catalog } from '../manifest/catalog.js';
 import { type Change, diff } from '../manifest/diff.js';
 import { type Fields, formAt } from '../manifest/form.js';
 import { graft } from '../manifest/graft.js';
-import { type JsonObject, valueAlong } from '../manifest/json.js';
+import { type Json, type JsonObject, valueAlong } from '../manifest/json.js';
 import { lastAppliedOf } from '../manifest/last-applied.js';
 import { writtenPath } from '../manifest/locate.js';
 import { type FieldWriter, ownersOf, writersOf } from '../manifest/managed-fields.js';
 import type { Path } from '../manifest/path.js';
-import { overlaps } from '../manifest/pattern.js';
+import { overlaps, type Pattern } from '../manifest/pattern.js';
 import { isReplicas, type SealState, sealStateOf } from '../manifest/seal.js';
 import { isSyncing, latestOf, rolesOf, type WriterRole } from './writers.js';
 
@@ -21,6 +21,9 @@ export class Evidence {
   /** All but those that write status. */
   readonly writers: readonly FieldWriter[];
   readonly roleOf: (writer: FieldWriter) => WriterRole;
+  private readonly everyWriter: readonly FieldWriter[];
+  private readonly record: DriftRecord | undefined;
+  private readonly recordedPaths: readonly Pattern[];
   private seal: SealState | undefined;
   private sealedAsGit: boolean | undefined;
   private applied: { form: Fields | undefined } | undefined;
@@ -32,7 +35,10 @@ export class Evidence {
   ) {
     this.git = catalog.declaredFormOf(declared.manifest);
     this.live = withoutAllocated(catalog.formOf(object), this.git, catalog.kind(declared.key));
-    this.writers = writersOf(object).filter(({ subresource }) => subresource !== 'status');
+    this.record = driftRecordOf(object);
+    this.recordedPaths = (this.record && patternsOf(this.record)) ?? [];
+    this.everyWriter = writersOf(object);
+    this.writers = this.everyWriter.filter(({ subresource }) => subresource !== 'status');
     this.roleOf = rolesOf(this.writers, declared.rendering?.tool === 'helm');
   }
 
@@ -51,14 +57,13 @@ export class Evidence {
     if (type === 'removed' || type === 'reordered') return undefined;
     const written = writtenPath(this.live, path);
     if (valueAlong(this.object, written) === undefined && this.hasCompleteOwnership) return undefined;
-    const owners = ownersOf(writersOf(this.object), this.object, written);
+    const owners = ownersOf(this.everyWriter, this.object, written);
     return owners.find((owner) => owner.isApply && isSyncing(this.roleOf(owner))) ?? latestOf(owners);
   }
 
   /** The drift annotation, if it names this path. */
   recordOf(path: Path): DriftRecord | undefined {
-    const record = driftRecordOf(this.object);
-    return record && patternsOf(record)?.some((pattern) => overlaps(pattern, path)) ? record : undefined;
+    return this.recordedPaths.some((pattern) => overlaps(pattern, path)) ? this.record : undefined;
   }
 
   isSealBrokenAt(path: Path): boolean {
@@ -82,9 +87,14 @@ export class Evidence {
   /** A default does not count as written. */
   isWrittenInGit({ path, type }: Change): boolean {
     if (type !== 'altered') return type !== 'added';
+    return this.writtenInGit(path).some((value) => value != null);
+  }
+
+  /** What the manifest itself holds at this path. A Secret's data may be written as stringData. */
+  writtenInGit(path: Path): (Json | undefined)[] {
     const written = writtenPath(this.git, path);
     const aliases = written[0] === 'data' ? [written, ['stringData', ...written.slice(1)]] : [written];
-    return aliases.some((alias) => valueAlong(this.declared.manifest, alias) != null);
+    return aliases.map((alias) => valueAlong(this.declared.manifest, alias));
   }
 
   /** Did the last client-side apply ask for what is live at this path? Absent if there was none. */

@@ -2,13 +2,11 @@
 import { metadataKeyAt } from '../admission/repair.js';
 import { type Change, diff } from '../manifest/diff.js';
 import { formAt } from '../manifest/form.js';
-import { matchesAnyGlob } from '../manifest/glob.js';
 import type { FieldWriter } from '../manifest/managed-fields.js';
 import { includesKey, isToolKey, MARKER_KEYS, markingsOf } from '../manifest/owners.js';
-import { covers } from '../manifest/pattern.js';
 import { prune } from '../manifest/prune.js';
 import { isUnknown } from '../manifest/unknown.js';
-import type { Policy } from '../policy/policy.js';
+import { isDelegatedToManager, type Policy } from '../policy/policy.js';
 import type { Evidence } from './evidence.js';
 import type { Tolerated } from './report.js';
 import { isSyncing } from './writers.js';
@@ -36,11 +34,7 @@ function fateOf(change: Change, evidence: Evidence, policy: Policy): Tolerated['
 
   const owner = evidence.ownerOf(change);
   if (isFreeMetadata(change, owner, evidence, policy)) return 'ignored';
-  const isDelegated = policy.delegations.some(
-    ({ managers, paths }) =>
-      owner && matchesAnyGlob(managers, owner.manager) && paths.some((each) => covers(each, path)),
-  );
-  if (isDelegated) return 'delegated';
+  if (owner && isDelegatedToManager(policy, owner.manager, path)) return 'delegated';
   return isInjected(change, owner, evidence) && !evidence.isSealBrokenAt(path) ? 'injected' : 'drift';
 }
 

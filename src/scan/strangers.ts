@@ -6,16 +6,14 @@ import type { Api } from '../cluster/api.js';
 import { listObjects } from '../cluster/objects.js';
 import type { Catalog } from '../manifest/catalog.js';
 import { childrenOf, type Form, formAt, isBranch } from '../manifest/form.js';
-import { matchesAnyGlob } from '../manifest/glob.js';
 import type { JsonObject } from '../manifest/json.js';
 import { describeObject, keyOf, kindId, parseKindId } from '../manifest/key.js';
 import { writtenPath } from '../manifest/locate.js';
 import { type FieldWriter, ownersOf, writersOf } from '../manifest/managed-fields.js';
 import { isToolKey, markingsOf } from '../manifest/owners.js';
 import { formatPath, type Path } from '../manifest/path.js';
-import { covers } from '../manifest/pattern.js';
 import { prune } from '../manifest/prune.js';
-import { type Policy, policyFor, protectedKinds } from '../policy/policy.js';
+import { isDelegatedToManager, type Policy, policyFor, protectedKinds } from '../policy/policy.js';
 import { refusalOf } from './batches.js';
 import { rolesOf } from './writers.js';
 
@@ -77,9 +75,7 @@ function strangeWrites(
     const entry = metadataKeyAt(path);
     for (const owner of owners) {
       const isFree = entry && roleOf(owner) === 'tool' && !isToolKey(entry.key) && formAt(git, path) === undefined;
-      const isDelegated = policy.delegations.some(
-        ({ managers, paths }) => matchesAnyGlob(managers, owner.manager) && paths.some((each) => covers(each, path)),
-      );
+      const isDelegated = isDelegatedToManager(policy, owner.manager, path);
       if (!isFree && !isDelegated && !found.has(owner.manager))
         found.set(owner.manager, { time: owner.time, path: formatPath(path) });
     }

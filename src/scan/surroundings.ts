@@ -2,7 +2,7 @@
 import pLimit from 'p-limit';
 import type { Api } from '../cluster/api.js';
 import { listNames, listObjects } from '../cluster/objects.js';
-import { Catalog } from '../manifest/catalog.js';
+import { BUILT_IN } from '../manifest/catalog.js';
 import type { JsonObject } from '../manifest/json.js';
 import { parseKindId } from '../manifest/key.js';
 import type { KindInfo } from '../manifest/kinds.js';
@@ -10,8 +10,6 @@ import { refusalOf } from './batches.js';
 import type { ScanError } from './report.js';
 
 export const PARALLEL_REQUESTS = 8;
-
-const BUILT_IN = new Catalog();
 
 /** Each answer is absent if the cluster refused. Kinds are built-in ones, by id. */
 export class Surroundings {

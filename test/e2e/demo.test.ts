@@ -7,7 +7,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { findProgram } from '../../src/baseline/find-program.js';
 import { run } from '../../src/baseline/run.js';
 import { cleanEnvironment } from '../../src/demo/daemon.js';
-import { driftgate, MAIN } from '../support/cli.js';
+import { driftgate, MAIN, ON_LOOPBACK } from '../support/cli.js';
 import { describeOnCluster, programs } from '../support/cluster.js';
 import { eventually } from '../support/eventually.js';
 import { gitRepo, ROOT, tempDir } from '../support/files.js';
@@ -118,16 +118,7 @@ describeOnCluster('the demo', () => {
       npm(project, 'install', '--prefer-offline', specifier());
       const executable = join(project, 'node_modules/.bin/driftgate');
 
-      const flags = [
-        '--host',
-        '127.0.0.1',
-        '--port',
-        '0',
-        '--metrics-port',
-        '0',
-        '--policy',
-        join(project, 'node_modules/driftgate/policies/examples'),
-      ];
+      const flags = [...ON_LOOPBACK, '--policy', join(project, 'node_modules/driftgate/policies/examples')];
       const server = start(executable, ['serve', ...flags], { KUBECONFIG: join(project, 'none') });
       await eventually(() => expect(server.output.stderr).toContain('"msg":"ready"'));
       const [, port] = /"metricsPort":(\d+)/.exec(server.output.stderr);

@@ -1,9 +1,8 @@
 // With the gate down, the matchConditions alone decide. Each expression is evaluated by the real API server.
-import { join } from 'node:path';
 import { beforeAll, describe, expect, test } from 'vitest';
 import { keyOf } from '../../src/manifest/key.js';
 import { markingsOf } from '../../src/manifest/owners.js';
-import { driftgate } from '../support/cli.js';
+import { driftgate, ON_LOOPBACK } from '../support/cli.js';
 import { describeOnCluster, useCluster } from '../support/cluster.js';
 import { eventually } from '../support/eventually.js';
 import { tempDir } from '../support/files.js';
@@ -233,22 +232,9 @@ describeOnCluster('an outage', () => {
     await cluster.ok('create serviceaccount gate');
     const resources = 'validatingwebhookconfigurations,mutatingwebhookconfigurations';
     await cluster.ok(`create clusterrole gate --verb=get,create,update,delete --resource=${resources}`);
-    const config = JSON.parse(await cluster.ok('config view --raw -o json'));
-    config.users[0].user.token = (await cluster.ok('create token gate')).trim();
-    const kubeconfig = join(tempDir({ config: JSON.stringify(config) }), 'config');
+    const kubeconfig = await cluster.kubeconfigOf('shop', 'gate');
 
-    const flags = [
-      '--host',
-      '127.0.0.1',
-      '--port',
-      '0',
-      '--metrics-port',
-      '0',
-      '--cert-dir',
-      gate.certDir,
-      '--register',
-      gate.url,
-    ];
+    const flags = [...ON_LOOPBACK, '--cert-dir', gate.certDir, '--register', gate.url];
     await eventually(async () =>
       expect(await cluster.kubectl(`auth can-i get pods --kubeconfig ${kubeconfig}`)).toMatchObject({ status: 1 }),
     );

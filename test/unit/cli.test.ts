@@ -5,12 +5,12 @@ import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { issueCertificate } from '../../src/install/issue-certificate.js';
-import { driftgate } from '../support/cli.js';
+import { driftgate, ON_LOOPBACK } from '../support/cli.js';
 import { gitRepo, ROOT, tempDir, toYaml } from '../support/files.js';
 import { gitServer } from '../support/git-server.js';
 import { deployment, gitSource, policy, secret } from '../support/objects.js';
 
-const SERVE = ['serve', '--host', '127.0.0.1', '--port', '0', '--metrics-port', '0'];
+const SERVE = ['serve', ...ON_LOOPBACK];
 const URL = ['--url', 'https://127.0.0.1:8443'];
 const SHOP = ['--repo', join(ROOT, 'examples/shop')];
 const recorded = (name) => join(ROOT, `examples/reviews/${name}.json`);

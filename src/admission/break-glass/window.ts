@@ -1,7 +1,6 @@
 // The windows over an object. A grant is only a claim: the policy as it is now sets its holder's group and its length.
 import { type JsonObject, valueAt } from '../../manifest/json.js';
 import { namespaceKey, type ObjectKey } from '../../manifest/key.js';
-import { REPLICAS_PATH } from '../../manifest/kinds.js';
 import { type Policy, policyFor } from '../../policy/policy.js';
 import { includesUser, type User } from '../../policy/subjects.js';
 import { driftRecordOf, recordedName } from '../drift-record.js';
@@ -57,6 +56,6 @@ export function needsNamespace(
   if (!key.namespace) return false;
   if (policies.some(({ breakGlass }) => includesUser(breakGlass, user))) return true;
   if (!oldObject || !object || !policyFor(policies, key)?.breakGlass.holdSync) return false;
-  const replicasOf = (version: JsonObject) => valueAt(version, ...(catalog.kind(key)?.replicasPath ?? REPLICAS_PATH));
+  const replicasOf = (version: JsonObject) => valueAt(version, ...catalog.replicasPathOf(key));
   return driftRecordOf(oldObject)?.breakGlass !== undefined || replicasOf(oldObject) !== replicasOf(object);
 }

@@ -1,7 +1,7 @@
 // What people read about windows, with commands that they can paste.
 import { BREAK_GLASS_ANNOTATION, GRANT_ANNOTATION } from '../../manifest/annotations.js';
+import { BUILT_IN } from '../../manifest/catalog.js';
 import { describeObject, KNATIVE_SERVICE, kindId, namespaceKey, type ObjectKey } from '../../manifest/key.js';
-import { KNOWN_KINDS } from '../../manifest/kinds.js';
 import { quote, shellWord, shorten } from '../../manifest/text.js';
 import type { Verdict } from '../verdict.js';
 import { describeGroups } from './terms.js';
@@ -58,8 +58,7 @@ function closing(key: ObjectKey): string {
 }
 
 function annotate(key: ObjectKey, argument: string): string {
-  const isBuiltIn = KNOWN_KINDS.some((kind) => kindId(kind) === kindId(key));
-  const word = `${key.kind.toLowerCase()}${isBuiltIn ? '' : `.${key.group}`}`;
+  const word = `${key.kind.toLowerCase()}${BUILT_IN.kind(key) ? '' : `.${key.group}`}`;
   const kind = kindId(key) === kindId(KNATIVE_SERVICE) ? 'ksvc' : word;
   return `kubectl ${key.namespace ? `-n ${key.namespace} ` : ''}annotate ${kind} ${shellWord(key.name)} ${argument}`;
 }

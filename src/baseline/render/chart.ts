@@ -1,6 +1,8 @@
 // The files that make up a chart: its own, those of its dependencies in the same source, and its value files.
+
 import { objectsAt, stringAt } from '../../manifest/json.js';
 import { quote } from '../../manifest/text.js';
+import { RELEASE_NAME } from '../../policy/documents.js';
 import type { SourceFiles } from '../source-files.js';
 import { parentOf, resolveInside, type TreeFile } from '../tree.js';
 import { RenderError } from './unit.js';
@@ -8,7 +10,6 @@ import { RenderError } from './unit.js';
 export const CHART_FILE = 'Chart.yaml';
 
 const MAX_DEPENDENCY_DEPTH = 5;
-const RELEASE_NAME = /^[a-z\d](?:[a-z\d.-]{0,51}[a-z\d])?$/;
 
 export interface Chart {
   /** Fit to be a release's name. */

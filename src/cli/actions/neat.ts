@@ -4,7 +4,7 @@ import { flatten } from '../../baseline/manifests.js';
 import { Api } from '../../cluster/api.js';
 import { discoverKind, resolveKind } from '../../cluster/discovery.js';
 import { getObject } from '../../cluster/objects.js';
-import { Catalog } from '../../manifest/catalog.js';
+import { BUILT_IN, Catalog } from '../../manifest/catalog.js';
 import { diff } from '../../manifest/diff.js';
 import { InputError } from '../../manifest/input-error.js';
 import { isObject, type Json, type JsonObject, stringAt } from '../../manifest/json.js';
@@ -18,8 +18,6 @@ import { writeYaml } from '../../manifest/yaml/write.js';
 import type { NeatFlags } from '../neat.js';
 import { printJson, printNote } from '../output.js';
 import { splitTarget } from '../targets.js';
-
-const BUILT_IN = new Catalog();
 
 export async function printNeat(targets: readonly string[], flags: NeatFlags): Promise<void> {
   const isStdin = targets.length === 0 || (targets.length === 1 && targets[0] === '-');

@@ -5,7 +5,7 @@ import { configurationsFor } from '../../install/configurations.js';
 import { discoverCustomKinds, unknownKinds } from '../../install/custom-kinds.js';
 import { hostOf } from '../../install/destination.js';
 import { registrationFor } from '../../install/registration.js';
-import { Catalog } from '../../manifest/catalog.js';
+import { BUILT_IN, Catalog } from '../../manifest/catalog.js';
 import { InputError } from '../../manifest/input-error.js';
 import { kindId } from '../../manifest/key.js';
 import { guessKind } from '../../manifest/kinds.js';
@@ -45,7 +45,7 @@ export async function printWebhooks(flags: WebhooksFlags): Promise<void> {
 
 /** Git and the cluster are asked only about kinds that have no built-in table. */
 async function catalogFor({ policies, sources }: Configuration, flags: WebhooksFlags): Promise<Catalog> {
-  if (unknownKinds(policies).length === 0) return new Catalog();
+  if (unknownKinds(policies).length === 0) return BUILT_IN;
   const { kinds } = await loadBaseline(sources);
   const api = await Api.connect(flags);
   try {

@@ -3,8 +3,7 @@ import { grantOf, hasEnded } from '../../admission/break-glass/grant.js';
 import { describeWindow } from '../../admission/break-glass/wording.js';
 import type { Change } from '../../manifest/diff.js';
 import { graft } from '../../manifest/graft.js';
-import { type JsonObject, mapValues, objectAt, valueAlong } from '../../manifest/json.js';
-import { writtenPath } from '../../manifest/locate.js';
+import { type JsonObject, mapValues, objectAt } from '../../manifest/json.js';
 import { covers } from '../../manifest/pattern.js';
 import { holdsUnknown } from '../../manifest/unknown.js';
 import type { Policy } from '../../policy/policy.js';
@@ -41,15 +40,9 @@ export function planRestore({ finding, declared, evidence, changes }: Drifted, p
   };
   if (!evidence) return holdsUnknown(declared.manifest) ? { ...plan, refusal: UNKNOWN } : plan;
 
-  const needsUnknown = plan.changes.some(({ path, type }) => {
-    const written = writtenPath(evidence.git, path);
-    const aliases = [written, ['stringData', ...written.slice(1)]].slice(0, written[0] === 'data' ? 2 : 1);
-    return (
-      type !== 'added' &&
-      type !== 'reordered' &&
-      aliases.some((each) => holdsUnknown(valueAlong(declared.manifest, each)))
-    );
-  });
+  const needsUnknown = plan.changes.some(
+    ({ path, type }) => type !== 'added' && type !== 'reordered' && evidence.writtenInGit(path).some(holdsUnknown),
+  );
   if (needsUnknown) return { ...plan, refusal: UNKNOWN };
   const isPossible = restored(plan, evidence.object) !== undefined;
   return isPossible ? plan : { ...plan, refusal: 'it cannot be put back without changing fields that must stay' };

@@ -1,5 +1,5 @@
 // Writes a planned restoration. It never overwrites a change that was made after the plan.
-import { type Api, ApiError } from '../../cluster/api.js';
+import { type Api, ApiError, isConflict } from '../../cluster/api.js';
 import { discoverKind } from '../../cluster/discovery.js';
 import { getObject, writeObject } from '../../cluster/objects.js';
 import { isCrd } from '../../manifest/catalog.js';
@@ -38,7 +38,7 @@ export async function restore(api: Api, plan: Restoration, dryRun: boolean): Pro
       return;
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      if (error.status !== 409) throw new InputError(withoutValues(error.message, isSecret(key)));
+      if (!isConflict(error)) throw new InputError(withoutValues(error.message, isSecret(key)));
       live = attempt < ATTEMPTS ? await unchanged(api, kind, plan) : undefined;
       if (!live) throw new InputError(CHANGED);
     }

@@ -25,24 +25,16 @@ export interface Wanted {
 /** No patch can make this change. Its message says why. */
 export class NeedsHands extends InputError {}
 
-export function fileToEdit({ file, rendering }: Declared): string {
-  return rendering?.entry ?? file;
-}
-
-/** All of `wanted` must share one `fileToEdit`. */
-export async function patchSource(
-  snapshot: Snapshot,
-  wanted: readonly [Wanted, ...Wanted[]],
-  catalog: Catalog,
-): Promise<string> {
-  const { rendering } = wanted[0].declared;
-  const file = fileToEdit(wanted[0].declared);
+export async function patchSource(snapshot: Snapshot, wanted: Wanted, catalog: Catalog): Promise<string> {
+  const { declared } = wanted;
+  const { rendering } = declared;
+  const file = rendering?.entry ?? declared.file;
   if (rendering?.tool === 'helm') {
     throw new NeedsHands(
       `it comes from a Helm chart, so its values must be edited by hand (${rendering.values?.join(', ') || file})`,
     );
   }
-  if (rendering && wanted.some(({ declared }) => HASHED_NAME.test(declared.key.name))) {
+  if (rendering && HASHED_NAME.test(declared.key.name)) {
     throw new NeedsHands('kustomize generates it, and names it by its content');
   }
   const bytes = await snapshot.bytesOf(file);
@@ -51,18 +43,16 @@ export async function patchSource(
 
   const before = bytes.toString();
   const mark = before.startsWith('\ufeff') ? '\ufeff' : '';
-  const escaping = snapshot.config.substitute ? wanted.map(withDollarsDoubled) : wanted;
-  // From the bottom, so that the lines above stay true.
-  const ordered = escaping.toSorted((a, b) => lineOf(b.declared.lines) - lineOf(a.declared.lines));
-  const after = mark + ordered.reduce(rendering ? editOverlay : editPlain, before.slice(mark.length));
+  const escaped = snapshot.config.substitute ? withDollarsDoubled(wanted) : wanted;
+  const after = mark + (rendering ? editOverlay : editPlain)(before.slice(mark.length), escaped);
 
   const preview = await snapshot.preview(file, Buffer.from(after)).catch((error: unknown) => {
     throw error instanceof InputError
       ? new NeedsHands(`with the change, the source would not load: ${error.message}`)
       : error;
   });
-  const expected = snapshot.manifests.map(
-    ({ manifest }) => wanted.find(({ declared }) => declared.manifest === manifest)?.manifest ?? manifest,
+  const expected = snapshot.manifests.map(({ manifest }) =>
+    manifest === declared.manifest ? wanted.manifest : manifest,
   );
   const summarise = (manifests: JsonObject[]): string =>
     manifests
