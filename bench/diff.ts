@@ -5,7 +5,7 @@ import { ControlPlane } from '../dist/demo/control-plane.js';
 import { ensurePrograms } from '../dist/demo/programs.js';
 import type { Report } from '../dist/scan/report.js';
 import { commitFleet } from './fleet.js';
-import { type Figure, MAIN, median, type Timed, timed } from './measure.js';
+import { type Figure, MAIN, percentile, type Timed, timed } from './measure.js';
 
 const DEPLOYMENTS = 1000;
 const ROUNDS = 3;
@@ -34,7 +34,11 @@ export async function diffAgainstKubectl(directory: string): Promise<Figure[]> {
     for (const { status, stderr } of [...theirs, ...ours]) assert.equal(status, 1, stderr);
     for (const { stdout } of ours) assert.equal((JSON.parse(stdout) as Report).summary.inSync, DEPLOYMENTS - 2);
 
-    const seconds = (runs: Timed[]): number => median(runs.map((each) => each.seconds));
+    const seconds = (runs: Timed[]): number =>
+      percentile(
+        runs.map((each) => each.seconds),
+        0.5,
+      );
     const describe = (runs: Timed[]): string => {
       const found = ['changed:1', 'ADDED_BY_HAND'].filter((text) => runs[0]?.stdout.includes(text));
       return `${seconds(runs).toFixed(2)} s, and shows ${found.length} of the 2 changes made by hand`;

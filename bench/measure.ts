@@ -30,8 +30,8 @@ export async function timed(program: string, args: readonly string[], env: NodeJ
   return { ...result, stdout: result.stdout.toString(), seconds: (performance.now() - startedAt) / 1000 };
 }
 
-export function median(values: readonly number[]): number {
-  return values.toSorted((a, b) => a - b)[Math.floor(values.length / 2)] ?? Number.NaN;
+export function percentile(values: readonly number[], share: number): number {
+  return values.toSorted((a, b) => a - b)[Math.floor(values.length * share)] ?? Number.NaN;
 }
 
 /** A flag for Node.js, whose output `peakMebibytes` reads. */

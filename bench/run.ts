@@ -5,9 +5,11 @@ import { join } from 'node:path';
 import { auditMemory } from './audit.js';
 import { diffAgainstKubectl } from './diff.js';
 import type { Benchmark } from './measure.js';
+import { admissionDuringScan } from './scan.js';
 
 const BENCHMARKS = new Map<string, Benchmark>([
   ['diff', diffAgainstKubectl],
+  ['scan', admissionDuringScan],
   ['audit', auditMemory],
 ]);
 

@@ -31,6 +31,11 @@ spec:
   breakGlass:
     maxDuration: 1h
 
+  # Nothing is restored automatically until a policy of yours names the causes.
+  autoRestore:
+    causes: []
+    after: 10s
+
   # Values of the app.kubernetes.io/managed-by label that mean "owned".
   managedBy: [argocd, flux, gitops]
 

@@ -110,6 +110,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [policyreports, clusterpolicyreports]
+    resourceNames: [driftgate]
+    verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [driftgate, zz-driftgate]
@@ -241,6 +245,7 @@ spec:
             - --on-bad-source=wait
             - --drain=5s
             - --mode=warn
+            - --scan-interval=10m
             - --register-service=driftgate/driftgate:443
             - --anchor=driftgate-anchor
             - --cert-secret=driftgate-certificate

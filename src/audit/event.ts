@@ -123,7 +123,7 @@ function baselineOf({ key, manifest, origin, file, lines }: Declared, catalog: C
 }
 
 /** A value too long to keep becomes text, cut and ending in `...`. */
-function bounded(value: Json | undefined): Json | undefined {
+export function bounded(value: Json | undefined): Json | undefined {
   if (typeof value === 'string') return shorten(value, MAX_AUDITED_VALUE);
   if (typeof value !== 'object') return value;
   const text = stringifyJson(value);

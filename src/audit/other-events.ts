@@ -1,9 +1,11 @@
-// The events that are no decision: what the gate was deciding from, and the windows that were opened in it.
+// The events that are no decision: what the gate was deciding from, the windows that were opened, and what it found.
 import type { Verdict } from '../admission/verdict.js';
 import type { Snapshot } from '../baseline/source.js';
 import { maskText } from '../manifest/credentials.js';
 import { hashOfText } from '../manifest/hash.js';
+import type { Json } from '../manifest/json.js';
 import type { ResourceName } from '../manifest/key.js';
+import type { Owner } from '../manifest/owners.js';
 import type { Mode } from '../policy/documents.js';
 import type { PolicyFile } from '../policy/files.js';
 import type { Policy } from '../policy/policy.js';
@@ -35,10 +37,38 @@ export interface RegistrationEvent {
   failsClosed: boolean;
 }
 
+/** A finding, bounded in size. */
+export interface AuditedDrift {
+  resource: ResourceName;
+  status: string;
+  cause: string;
+  /** The field manager. */
+  tool?: string;
+  /** From the drift annotation. */
+  author?: string;
+  owner?: Owner;
+  baseline?: AdmissionEvent['baseline'];
+  changes: { path: string; git?: Json; live?: Json }[];
+  changesOmitted?: number;
+}
+
+export type DetectionEvent =
+  | ({ type: 'drift'; action: 'started' | 'changed' | 'ended'; foundBy: string } & AuditedDrift)
+  | ({ type: 'restore'; action: 'restored' | 'failed' | 'stopped'; error?: string } & AuditedDrift)
+  | {
+      type: 'fight';
+      action: 'started' | 'ended';
+      resource: ResourceName;
+      path: string;
+      writers: string[];
+      flips: number;
+    };
+
 /** The writer adds the time and the cluster. */
 export type OtherEvent =
   | WindowEvent
   | RegistrationEvent
+  | DetectionEvent
   | ({ type: 'start'; version: string; tornBytes?: number } & PolicySummary)
   | ({ type: 'policy' } & PolicySummary)
   | { type: 'baseline'; source: string; location: string; ref?: string; revision?: string; objects: number }

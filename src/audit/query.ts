@@ -1,13 +1,14 @@
 // What `audit list` shows of an event, and how it selects and sums them.
 import { isViolation } from '../admission/verdict.js';
 import { type Glob, matchesAnyGlob } from '../manifest/glob.js';
-import { type JsonObject, objectAt, objectsAt, stringAt } from '../manifest/json.js';
+import { type JsonObject, objectAt, objectsAt, stringAt, stringsAt } from '../manifest/json.js';
 import { describeObject, isNamespace, type ObjectKey } from '../manifest/key.js';
 import { plural } from '../manifest/text.js';
 import type { LoggedEvent } from './reader.js';
 
 /** Each list is a choice; an absent one selects all. */
 export interface Filter {
+  types?: readonly string[];
   users?: readonly Glob[];
   namespaces?: readonly Glob[];
   decisions?: readonly string[];
@@ -48,19 +49,24 @@ function keyIn(fields: JsonObject, name: string): ObjectKey | undefined {
 }
 
 function reasonOf(fields: JsonObject): string | undefined {
-  return fields.type === 'break-glass' ? 'break-glass' : stringAt(fields, 'reason');
+  return fields.type === 'break-glass' ? 'break-glass' : (stringAt(fields, 'reason') ?? stringAt(fields, 'cause'));
+}
+
+function userOf(fields: JsonObject): string | undefined {
+  return stringAt(fields, 'user', 'username') ?? stringAt(fields, 'author');
 }
 
 export function selects(filter: Filter, { time, fields }: LoggedEvent): boolean {
-  const { users, namespaces, decisions, reasons, since = -Infinity, until = Infinity } = filter;
+  const { types, users, namespaces, decisions, reasons, since = -Infinity, until = Infinity } = filter;
   const isAmong = (globs: readonly Glob[], text: string | undefined): boolean => !!text && matchesAnyGlob(globs, text);
   const key = namespaces && keyIn(fields, 'resource');
   return (
     time >= since &&
     time < until &&
+    (!types || types.includes(stringAt(fields, 'type') ?? '')) &&
     (!decisions || decisions.includes(stringAt(fields, 'decision') ?? '')) &&
     (!reasons || reasons.includes(reasonOf(fields) ?? '')) &&
-    (!users || isAmong(users, stringAt(fields, 'user', 'username'))) &&
+    (!users || isAmong(users, userOf(fields))) &&
     (!namespaces || isAmong(namespaces, key && isNamespace(key) ? key.name : key?.namespace))
   );
 }
@@ -73,7 +79,7 @@ export function rowOf({ fields }: LoggedEvent): Row {
     time: text('time'),
     decision: text('decision') || text('type'),
     reason: reasonOf(fields) ?? '',
-    user: text('user', 'username'),
+    user: userOf(fields) ?? '',
     operation,
     object: key ? describeObject(key) : '',
     detail: detailOf(fields),
@@ -90,7 +96,9 @@ function detailOf(fields: JsonObject): string {
     why && JSON.stringify(why),
     ...paths.slice(0, SHOWN_PATHS),
     more > 0 && plural(more, 'more change'),
-    ...['location', 'revision', 'configuration', 'found'].map((key) => stringAt(fields, key)),
+    fields.status === 'missing' && 'missing',
+    ...['location', 'revision', 'configuration', 'found', 'path', 'error'].map((key) => stringAt(fields, key)),
+    ...stringsAt(fields, 'writers'),
     ...objectsAt(fields, 'policies').map((each) => `${stringAt(each, 'name')} (${stringAt(each, 'mode')})`),
   ]
     .filter(Boolean)

@@ -4,6 +4,11 @@ import { BaselineIndex } from './baseline-index.js';
 import { type Snapshot, Source } from './source.js';
 import { within } from './within.js';
 
+/** Before a denial or a finding, a source not checked for this long is checked again: the commit may be seconds old. */
+export const FRESH_MS = 2000;
+/** How long a finding waits for that check. */
+export const LOOK_AGAIN_MS = 1500;
+
 export interface TrackerEvents {
   loaded(snapshot: Snapshot): void;
   /** `age` is that of the snapshot still in force, in milliseconds. */

@@ -1,9 +1,11 @@
 import { type Command, InvalidArgumentError } from 'commander';
 import { DECISIONS, REASONS } from '../admission/verdict.js';
 import { parseDuration } from '../policy/duration.js';
+import { CAUSES } from '../scan/report.js';
 import { addExample, collect, outputOption } from './flags.js';
 
 export interface AuditListFlags {
+  type?: string[];
   user?: string[];
   namespace?: string[];
   decision?: string[];
@@ -20,6 +22,8 @@ export interface AuditVerifyFlags {
   output: 'text' | 'json';
 }
 
+const TYPES = 'admission break-glass drift fight restore registration baseline policy start stop rotate'.split(' ');
+const REASONS_AND_CAUSES = [...REASONS, ...CAUSES];
 const FILES = 'audit logs, plain or gzipped; - for stdin';
 
 export function auditCommand(program: Command): Command {
@@ -29,10 +33,11 @@ export function auditCommand(program: Command): Command {
     .command('list')
     .description('print the events of one or more logs, merged by time')
     .argument('[FILE...]', FILES)
+    .option('--type <list>', `only these: ${TYPES.join(', ')}`, among(TYPES))
     .option('--user <name>', 'only this user; * is a wildcard; repeatable', collect)
     .option('-n, --namespace <name>', 'only this namespace; * is a wildcard; repeatable', collect)
     .option('--decision <list>', `only these: ${DECISIONS.join(', ')}`, among(DECISIONS))
-    .option('--reason <list>', `only these: ${REASONS.join(', ')}`, among(REASONS))
+    .option('--reason <list>', `only these: ${REASONS_AND_CAUSES.join(', ')}`, among(REASONS_AND_CAUSES))
     .option('--since <time>', 'from this time on, such as 2026-01-05T09:00:00Z, or this long ago, such as 2h', moment)
     .option('--until <time>', 'before this time', moment)
     .option('--summary', 'count the decisions by user, object and reason')

@@ -41,10 +41,12 @@ export async function readKnowledge(flags: SourceFlags): Promise<Knowledge> {
 export async function withSources<T>(
   sources: readonly SourceConfig[],
   work: (tracker: BaselineTracker) => Promise<T>,
+  workAnswersSignals = false,
 ): Promise<T> {
   const tracker = await BaselineTracker.open(sources);
   try {
-    return await closingOnSignal(tracker, () => tracker.refresh().then(() => work(tracker)));
+    await closingOnSignal(tracker, () => tracker.refresh());
+    return await (workAnswersSignals ? work(tracker) : closingOnSignal(tracker, () => work(tracker)));
   } finally {
     await tracker.close();
   }

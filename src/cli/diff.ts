@@ -1,17 +1,17 @@
 import type { Command } from 'commander';
-import { addExample, addScanFlags, outputOption } from './flags.js';
+import { addExample, addScanFlags, extraOption, outputOption } from './flags.js';
 import type { ScanFlags } from './scanning.js';
 
 export interface DiffFlags extends ScanFlags {
-  output: 'text' | 'json' | 'markdown';
+  output: 'text' | 'json' | 'markdown' | 'html';
 }
 
 export function diffCommand(program: Command): Command {
   const command = program
     .command('diff')
     .description('compare Git with the cluster, and name the cause of each difference')
-    .option('--extra', 'also report objects that are marked as owned, and are not in Git')
-    .addOption(outputOption('text', 'json', 'markdown'));
+    .addOption(extraOption())
+    .addOption(outputOption('text', 'json', 'markdown', 'html'));
   addScanFlags(command);
   addExample(command, 'driftgate diff --repo . --path overlays/prod -n shop deployment/web');
   return command.action(async (targets: string[], flags: DiffFlags) =>

@@ -33,18 +33,32 @@ export function addSourceFlags(command: Command): Command {
     .option('--policy <file|dir>', 'DriftPolicy and GitSource documents; repeatable', collect);
 }
 
-export function addClusterFlags(command: Command): Command {
-  return command
-    .option('--kubeconfig <file>', 'as in kubectl (default: $KUBECONFIG, ~/.kube/config, or the pod)', nonEmpty)
-    .option('--context <name>', 'the kubeconfig context', nonEmpty);
+export function kubeconfigOption(): Option {
+  return new Option(
+    '--kubeconfig <file>',
+    'as in kubectl (default: $KUBECONFIG, ~/.kube/config, or the pod)',
+  ).argParser(nonEmpty);
 }
 
-export function addScanFlags(command: Command): Command {
-  command
+export function knativeOption(): Option {
+  return new Option('--knative-namespace <name>', 'where Knative Serving is installed')
+    .argParser(namespaceName)
+    .default('knative-serving');
+}
+
+export function addClusterFlags(command: Command): Command {
+  return command.addOption(kubeconfigOption()).option('--context <name>', 'the kubeconfig context', nonEmpty);
+}
+
+export function addSelectionFlags(command: Command): Command {
+  return command
     .argument('[KIND/NAME...]', 'only these objects; a KIND alone means all of its kind')
     .option('-n, --namespace <name>', 'only this namespace', namespaceName)
     .option('-l, --selector <labels>', 'only objects with these labels, in Git or in the cluster', nonEmpty);
-  return addClusterFlags(addSourceFlags(command));
+}
+
+export function addScanFlags(command: Command): Command {
+  return addClusterFlags(addSourceFlags(addSelectionFlags(command)));
 }
 
 export function addRegistrationFlags(command: Command): Command {
@@ -53,6 +67,10 @@ export function addRegistrationFlags(command: Command): Command {
     .option('--exclude-namespace <name>', 'leave it out of the webhooks, like kube-system; repeatable', collect)
     .option('--namespace-selector <labels>', 'only namespaces with these labels, written as for kubectl -l', nonEmpty)
     .option('--no-mutation', 'leave out the mutating webhook, and with it annotations and break-glass');
+}
+
+export function extraOption(): Option {
+  return new Option('--extra', 'also report objects that are marked as owned, and are not in Git');
 }
 
 export function modeOption(): Option {

@@ -24,6 +24,11 @@ export function printNote(text: string): void {
   process.stderr.write(`driftgate: ${printable(text)}\n`);
 }
 
+/** The reason for exit 2 must be seen even when stdout goes to a file. */
+export function printErrors(messages: readonly string[], output: string): void {
+  if (output !== 'text' || !process.stdout.isTTY) for (const message of messages) printNote(message);
+}
+
 export function wantsColour(): boolean {
   return process.stdout.isTTY && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
 }

@@ -6,6 +6,7 @@ import { packageVersion } from '../policy/package-files.js';
 import { adoptCommand } from './adopt.js';
 import { auditCommand } from './audit.js';
 import { checkCommand } from './check.js';
+import { compareCommand } from './compare.js';
 import { demoCommand } from './demo.js';
 import { diffCommand } from './diff.js';
 import { doctorCommand } from './doctor.js';
@@ -15,6 +16,7 @@ import { neatCommand } from './neat.js';
 import { EXIT } from './output.js';
 import { restoreCommand } from './restore.js';
 import { serveCommand } from './serve.js';
+import { watchCommand } from './watch.js';
 import { webhooksCommand } from './webhooks.js';
 
 const COMMANDS = [
@@ -25,6 +27,8 @@ const COMMANDS = [
   explainCommand,
   doctorCommand,
   diffCommand,
+  compareCommand,
+  watchCommand,
   neatCommand,
   restoreCommand,
   adoptCommand,

@@ -12,6 +12,8 @@ export class Progress {
     process.stderr.write(CLEAR_LINE + text);
   }
 
+  readonly compared = (done: number, total: number): void => this.show(`Comparing ${done} of ${total} ...`);
+
   clear(): void {
     if (this.shownAt > -Infinity) process.stderr.write(CLEAR_LINE);
     this.shownAt = -Infinity;

@@ -1,18 +1,19 @@
-// What `diff`, `restore` and `adopt` share: from their flags to a finished scan, with its source and cluster still open.
+// What `diff`, `watch`, `restore` and `adopt` share: from their flags to a finished scan, with its source and cluster still open.
 import type { BaselineIndex } from '../baseline/baseline-index.js';
 import type { BaselineTracker, SourceFailure } from '../baseline/tracker.js';
 import { Api } from '../cluster/api.js';
 import type { ClusterOptions } from '../cluster/connection.js';
 import { resolveKind } from '../cluster/discovery.js';
 import { InputError } from '../manifest/input-error.js';
-import { isSecret } from '../manifest/key.js';
+import { type ResourceName, resourceOf } from '../manifest/key.js';
 import { parseSelector } from '../manifest/selector.js';
 import { quote } from '../manifest/text.js';
 import { readPolicyFiles } from '../policy/files.js';
-import { type Policy, policyFor } from '../policy/policy.js';
+import type { Policy } from '../policy/policy.js';
+import { type Drifted, isDrifted, type Standard } from '../scan/inspector.js';
 import type { Finding, Report, ScanError } from '../scan/report.js';
-import { type Drifted, scan } from '../scan/scan.js';
-import { isTarget, type Scope, selectsKey, type Target } from '../scan/scope.js';
+import { scan } from '../scan/scan.js';
+import { isTarget, mayRead, type Scope, selectsKey, type Target } from '../scan/scope.js';
 import { configure, withSources } from './configuration.js';
 import type { SourceFlags } from './flags.js';
 import { Progress } from './progress.js';
@@ -28,15 +29,56 @@ export interface Scanned {
   report: Report;
   /** In the order of the report's findings. */
   drifted: Drifted[];
+  inSync: ResourceName[];
   api: Api;
   policies: readonly Policy[];
   baseline: BaselineIndex;
 }
 
-export async function withScan<T>(
+/** What a command that compares Git with the cluster starts from. */
+export interface Setting extends Standard {
+  api: Api;
+  tracker: BaselineTracker;
+  scope: Scope;
+  progress: Progress;
+}
+
+export function withScan<T>(
   names: readonly string[],
   flags: ScanFlags,
   work: (scanned: Scanned) => Promise<T>,
+): Promise<T> {
+  return withSetting(names, flags, async ({ api, tracker, policies, baseline, scope, progress }) => {
+    const found = new Map<Finding, Drifted>();
+    const inSync: ResourceName[] = [];
+    const report = await scan({
+      api,
+      policies,
+      baseline,
+      sourceErrors: tracker.failures.map(sourceError),
+      scope,
+      onSighting: (each) =>
+        isDrifted(each) ? found.set(each.finding, each) : each.finding || inSync.push(resourceOf(each.key)),
+      onProgress: progress.compared,
+    });
+    progress.clear();
+    return work({
+      report,
+      drifted: report.findings.flatMap((each) => found.get(each) ?? []),
+      inSync,
+      api,
+      policies,
+      baseline,
+    });
+  });
+}
+
+/** `isLasting` work needs every source, and answers signals itself. */
+export async function withSetting<T>(
+  names: readonly string[],
+  flags: ScanFlags,
+  work: (setting: Setting) => Promise<T>,
+  isLasting = false,
 ): Promise<T> {
   const selector = flags.selector === undefined ? undefined : parseSelector(flags.selector);
   const written = names.map(splitTarget);
@@ -45,42 +87,25 @@ export async function withScan<T>(
 
   const progress = new Progress();
   progress.show('Reading Git ...');
-  return withSources(sources, async (tracker) => {
-    const baseline = usableBaseline(tracker);
-    const sourceErrors = tracker.failures.map(sourceError);
+  const open = async (tracker: BaselineTracker): Promise<T> => {
+    const baseline = usableBaseline(tracker, isLasting ? 'whole' : 'any');
     const api = await Api.require(flags);
     try {
       const targets = await Promise.all(written.map(({ kind, name }) => targetOf(api, baseline, kind, name)));
       const scope: Scope = { namespace: flags.namespace, selector, targets, extra: flags.extra ?? false };
-      if (sourceErrors.length === 0 && !scope.extra) checkTargets(names, scope, baseline, policies);
-      const found = new Map<Finding, Drifted>();
-      const report = await scan({
-        api,
-        policies,
-        baseline,
-        sourceErrors,
-        scope,
-        onDrift: (each) => found.set(each.finding, each),
-        onProgress: (done, total) => progress.show(`Comparing ${done} of ${total} ...`),
-      });
-      progress.clear();
-      return await work({
-        report,
-        drifted: report.findings.flatMap((each) => found.get(each) ?? []),
-        api,
-        policies,
-        baseline,
-      });
+      if (!baseline.isPartial && !scope.extra) checkTargets(names, scope, baseline, policies);
+      return await work({ api, tracker, policies, baseline, scope, progress });
     } finally {
       api.close();
     }
-  }).finally(() => progress.clear());
+  };
+  return withSources(sources, open, isLasting).finally(() => progress.clear());
 }
 
 /** Having compared nothing must never read as "in sync". */
-function usableBaseline({ current, errors }: BaselineTracker): BaselineIndex {
+export function usableBaseline({ current, errors }: BaselineTracker, need: 'whole' | 'any'): BaselineIndex {
   const unexpected = errors.find((error) => !(error instanceof InputError));
-  if (unexpected || (current.size === 0 && errors.length > 0)) throw unexpected ?? errors[0];
+  if (unexpected || ((need === 'whole' || current.size === 0) && errors.length > 0)) throw unexpected ?? errors[0];
   if (current.size === 0) throw new InputError('the source holds no manifests; `driftgate check` lists what it skips');
   return current;
 }
@@ -107,7 +132,7 @@ function checkTargets(
     const found = baseline.all().filter(({ key }) => isTarget(target, key) && selectsKey(scope, key));
     const where = scope.namespace ? ` in namespace ${scope.namespace}` : '';
     if (found.length === 0) throw new InputError(`Git holds no ${quote(names[index] ?? '')}${where}`);
-    if (found.every(({ key }) => isSecret(key) && !policyFor(policies, key))) {
+    if (found.every(({ key }) => !mayRead(policies, key))) {
       throw new InputError('Secrets are compared only where a DriftPolicy names the kind Secret');
     }
   }

@@ -1,6 +1,6 @@
 import { constants } from 'node:os';
 
-const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
+export const STOP_SIGNALS = ['SIGINT', 'SIGTERM', 'SIGHUP'] as const;
 
 /** Fires on Ctrl-C, SIGTERM or a closed terminal. A second signal does not cut the clean-up short. */
 export function stopSignal(): AbortSignal {

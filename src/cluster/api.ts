@@ -5,6 +5,7 @@ import { buffer } from 'node:stream/consumers';
 import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
+import { maskUrlCredentials } from '../manifest/credentials.js';
 import { causeOf, InputError } from '../manifest/input-error.js';
 import { type JsonObject, stringAt } from '../manifest/json.js';
 import { parseJsonObject, stringifyJson } from '../manifest/json-text.js';
@@ -37,8 +38,12 @@ export function isRefusal(error: unknown): error is ApiError {
   return error instanceof ApiError && error.status !== undefined && error.status !== 401;
 }
 
+export function hasStatus(error: unknown, ...statuses: number[]): boolean {
+  return error instanceof ApiError && statuses.includes(error.status ?? 0);
+}
+
 export function isConflict(error: unknown): boolean {
-  return error instanceof ApiError && error.status === 409;
+  return hasStatus(error, 409);
 }
 
 /** `readAndWrite` starts over when another writer got there first. */
@@ -63,11 +68,14 @@ export interface CallOptions {
 export class Api {
   private readonly agent = new https.Agent({ keepAlive: true });
   readonly server: string;
+  /** The same, fit to be shown. */
+  readonly location: string;
   /** That of the kubeconfig's context. */
   readonly namespace: string;
 
   constructor(private readonly connection: Connection) {
     this.server = connection.server.replace(/\/$/, '');
+    this.location = maskUrlCredentials(this.server);
     this.namespace = connection.namespace || 'default';
   }
 
@@ -88,7 +96,7 @@ export class Api {
     try {
       return await this.call('GET', path, options);
     } catch (error) {
-      if (error instanceof ApiError && error.status === 404) return undefined;
+      if (hasStatus(error, 404)) return undefined;
       throw error;
     }
   }
@@ -99,7 +107,7 @@ export class Api {
     });
     if (status < 200 || status >= 300) throw refusal(status, text);
     if (!text.trimStart().startsWith('{'))
-      throw new ApiError(`${this.server} does not answer as a Kubernetes API server`);
+      throw new ApiError(`${this.location} does not answer as a Kubernetes API server`);
     return parseJsonObject(text);
   }
 
@@ -121,7 +129,7 @@ export class Api {
 
   private unreachable(error: unknown): ApiError {
     const cause = error instanceof Error && error.name === 'AbortError' ? 'no answer in time' : causeOf(error);
-    return new ApiError(`cannot reach the cluster at ${this.server}: ${cause}`);
+    return new ApiError(`cannot reach the cluster at ${this.location}: ${cause}`);
   }
 
   /** A busy server answers 429, and has then done nothing. */

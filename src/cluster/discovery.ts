@@ -6,7 +6,7 @@ import type { GroupKind } from '../manifest/key.js';
 import type { KindInfo } from '../manifest/kinds.js';
 import { customResource } from '../manifest/shapes/custom.js';
 import { quote } from '../manifest/text.js';
-import { type Api, ApiError, isRefusal } from './api.js';
+import { type Api, hasStatus, isRefusal } from './api.js';
 import { groupPath } from './objects.js';
 
 /** In `version`, or else in the one that the cluster prefers. Absent if the cluster does not serve it. */
@@ -79,7 +79,7 @@ async function fromCrd(api: Api, name: string): Promise<KindInfo | undefined> {
     return crd && kindFromCrd(crd);
   } catch (error) {
     // Anyone may read discovery, but not CRDs. The kind is then compared without its defaults.
-    if (error instanceof ApiError && error.status === 403) return undefined;
+    if (hasStatus(error, 403)) return undefined;
     throw error;
   }
 }

@@ -60,18 +60,42 @@ export function applyObject(
   });
 }
 
-/** Page by page. A kind that the cluster lacks has no objects. */
+export interface ListOptions extends CallOptions {
+  pageSize?: number;
+}
+
+/** A kind that the cluster lacks has no objects. */
+export async function* listPages(
+  api: Api,
+  kind: KindInfo,
+  namespace: string,
+  options?: ListOptions,
+): AsyncGenerator<JsonObject[]> {
+  // Items of a list carry no type of their own.
+  const type = { apiVersion: apiVersionOf(kind), kind: kind.kind };
+  for await (const page of pages(api, `${collectionPath(kind, namespace)}?`, options)) {
+    yield objectsAt(page, 'items').map((item) => Object.assign(item, type));
+  }
+}
+
 export async function* listObjects(
   api: Api,
   kind: KindInfo,
   namespace: string,
-  options?: CallOptions,
+  options?: ListOptions,
 ): AsyncGenerator<JsonObject> {
-  // Items of a list carry no type of their own.
-  const type = { apiVersion: apiVersionOf(kind), kind: kind.kind };
-  for await (const page of pages(api, `${collectionPath(kind, namespace)}?`, options)) {
-    for (const item of objectsAt(page, 'items')) yield Object.assign(item, type);
-  }
+  for await (const page of listPages(api, kind, namespace, options)) yield* page;
+}
+
+export async function listAll(
+  api: Api,
+  kind: KindInfo,
+  namespace: string,
+  options?: ListOptions,
+): Promise<JsonObject[]> {
+  const objects: JsonObject[] = [];
+  for await (const page of listPages(api, kind, namespace, options)) objects.push(...page);
+  return objects;
 }
 
 /** As a table with no objects in it, so that not even a Secret's annotations leave the cluster. */
@@ -84,10 +108,11 @@ export async function listNames(api: Api, kind: KindInfo, namespace: string): Pr
   return names;
 }
 
-export async function* pages(api: Api, path: string, options?: CallOptions): AsyncGenerator<JsonObject | undefined> {
+export async function* pages(api: Api, path: string, options?: ListOptions): AsyncGenerator<JsonObject | undefined> {
+  const limit = options?.pageSize ?? PAGE_SIZE;
   let next = '';
   do {
-    const page = await api.get(`${path}limit=${PAGE_SIZE}${next && `&continue=${encodeURIComponent(next)}`}`, options);
+    const page = await api.get(`${path}limit=${limit}${next && `&continue=${encodeURIComponent(next)}`}`, options);
     yield page;
     next = stringAt(page, 'metadata', 'continue') ?? '';
   } while (next);

@@ -2,12 +2,13 @@
 import { type JsonObject, objectAt, objectsAt, stringAt } from '../manifest/json.js';
 import { parseJsonObject } from '../manifest/json-text.js';
 import { type Api, ApiError } from './api.js';
-import { pages } from './objects.js';
+import { METADATA_ONLY, pages } from './objects.js';
 import { pause } from './repeat.js';
 
 export interface Watcher {
-  /** Objects of a list come with no type of their own. */
-  seen(object: JsonObject, how: 'listed' | 'changed' | 'deleted'): void;
+  /** Objects of a list come with no type of their own. The next event waits for a promise. */
+  seen(object: JsonObject, how: 'listed' | 'changed' | 'deleted'): unknown;
+  /** A list has ended. After the first, this means that events may have been missed. */
   listed?(): void;
   failed?(error: unknown): void;
 }
@@ -15,6 +16,8 @@ export interface Watcher {
 export interface WatchOptions {
   /** Only the object of this name, for which RBAC can grant the right alone. */
   name?: string;
+  /** Changes alone: a list then gives no objects, only the place to start from. */
+  changesOnly?: boolean;
   /** The server is asked to end each watch sooner than this, so a longer silence means a dead connection. */
   silenceMs?: number;
 }
@@ -23,50 +26,98 @@ const SILENCE_MS = 60_000;
 const MIN_BACKOFF_MS = 200;
 const MAX_BACKOFF_MS = 15_000;
 
-/** Resolves when `signal` fires, and never rejects. */
-export async function watch(
-  api: Api,
-  collection: string,
-  watcher: Watcher,
-  signal: AbortSignal,
-  options: WatchOptions = {},
-): Promise<void> {
-  const { name, silenceMs = SILENCE_MS } = options;
-  const path = `${collection}?${name ? `fieldSelector=${encodeURIComponent(`metadata.name=${name}`)}&` : ''}`;
-  let version: string | undefined;
-  let backoffMs = MIN_BACKOFF_MS;
-  do {
-    const startedAt = performance.now();
-    try {
-      version ??= await list(api, path, watcher);
-      const query = `watch=1&allowWatchBookmarks=true&timeoutSeconds=${Math.ceil(silenceMs / 1500)}&resourceVersion=${version}`;
-      for await (const event of eventsOf(api, path + query, silenceMs, signal)) {
-        const object = objectAt(event, 'object') ?? {};
-        if (event.type === 'ERROR')
-          throw new ApiError(`the watch ended: ${stringAt(object, 'message')}`, Number(object.code));
-        version = stringAt(object, 'metadata', 'resourceVersion');
-        if (event.type !== 'BOOKMARK') watcher.seen(object, event.type === 'DELETED' ? 'deleted' : 'changed');
+export class Watch {
+  private readonly path: string;
+  private readonly silenceMs: number;
+  /** The resourceVersion up to which every event has been seen. */
+  private version: string | undefined;
+
+  constructor(
+    private readonly api: Api,
+    collection: string,
+    private readonly watcher: Watcher,
+    private readonly options: WatchOptions = {},
+  ) {
+    const { name, silenceMs = SILENCE_MS } = options;
+    this.path = `${collection}?${name ? `fieldSelector=${encodeURIComponent(`metadata.name=${name}`)}&` : ''}`;
+    this.silenceMs = silenceMs;
+  }
+
+  /** `run` lists by itself. Call this first to learn of a refusal, or to be sure where the watch starts. */
+  async list(): Promise<void> {
+    this.version = await (this.options.changesOnly ? this.presentVersion() : this.listObjects());
+    this.watcher.listed?.();
+  }
+
+  /** Resolves when `signal` fires, and never rejects. */
+  async run(signal: AbortSignal): Promise<void> {
+    let backoffMs = MIN_BACKOFF_MS;
+    do {
+      const startedAt = performance.now();
+      try {
+        if (this.version === undefined) await this.list();
+        await this.follow(Math.ceil(this.silenceMs / 1500), signal);
+      } catch (error) {
+        if (signal.aborted) return;
+        // Only a lost connection can be resumed. After 410, or a restored etcd, the server does not know the version.
+        if (!(error instanceof ApiError) || error.status !== undefined) this.version = undefined;
+        this.watcher.failed?.(error);
       }
-    } catch (error) {
-      if (signal.aborted) return;
-      // Only a lost connection can be resumed. After 410, or a restored etcd, the server does not know the version.
-      if (!(error instanceof ApiError) || error.status !== undefined) version = undefined;
-      watcher.failed?.(error);
+      const wasHealthy = performance.now() - startedAt > Math.min(MAX_BACKOFF_MS, this.silenceMs / 2);
+      backoffMs = wasHealthy ? MIN_BACKOFF_MS : Math.min(backoffMs * 2, MAX_BACKOFF_MS);
+    } while (await pause(backoffMs * (0.5 + Math.random() / 2), signal));
+  }
+
+  /**
+   * After `run`: delivers what has happened up to now, or throws. An open watch cannot tell "nothing happened" from
+   * "nothing arrived", but one that the server ends by itself has been told everything.
+   */
+  async catchUp(signal: AbortSignal): Promise<void> {
+    if (this.version === undefined) throw new ApiError('the watch has lost its place');
+    const present = Number(await this.presentVersion());
+    let changes: number;
+    do changes = await this.follow(1, signal);
+    while (changes > 0 && !(Number(this.version) >= present));
+  }
+
+  /** Resolves to the number of changes. */
+  private async follow(seconds: number, signal: AbortSignal): Promise<number> {
+    const query = `watch=1&allowWatchBookmarks=true&timeoutSeconds=${seconds}&resourceVersion=${this.version}`;
+    let changes = 0;
+    for await (const event of eventsOf(this.api, this.path + query, this.silenceMs, signal)) {
+      const object = objectAt(event, 'object') ?? {};
+      if (event.type === 'ERROR')
+        throw new ApiError(`the watch ended: ${stringAt(object, 'message')}`, Number(object.code));
+      if (event.type !== 'BOOKMARK') {
+        await this.watcher.seen(object, event.type === 'DELETED' ? 'deleted' : 'changed');
+        changes++;
+      }
+      this.version = versionOf(object);
     }
-    const wasHealthy = performance.now() - startedAt > Math.min(MAX_BACKOFF_MS, silenceMs / 2);
-    backoffMs = wasHealthy ? MIN_BACKOFF_MS : Math.min(backoffMs * 2, MAX_BACKOFF_MS);
-  } while (await pause(backoffMs * (0.5 + Math.random() / 2), signal));
+    return changes;
+  }
+
+  private async presentVersion(): Promise<string> {
+    return versionOf(this.served(await this.api.get(`${this.path}limit=1`, { accept: METADATA_ONLY })));
+  }
+
+  private async listObjects(): Promise<string> {
+    let version = '';
+    for await (const page of pages(this.api, this.path)) {
+      version = versionOf(this.served(page));
+      for (const item of objectsAt(page, 'items')) await this.watcher.seen(item, 'listed');
+    }
+    return version;
+  }
+
+  private served(page: JsonObject | undefined): JsonObject {
+    if (!page) throw new ApiError(`the cluster does not serve ${this.path.split('?')[0]}`, 404);
+    return page;
+  }
 }
 
-async function list(api: Api, path: string, watcher: Watcher): Promise<string> {
-  let version = '';
-  for await (const page of pages(api, path)) {
-    if (!page) throw new ApiError(`the cluster does not serve ${path.split('?')[0]}`, 404);
-    version = stringAt(page, 'metadata', 'resourceVersion') ?? '';
-    for (const item of objectsAt(page, 'items')) watcher.seen(item, 'listed');
-  }
-  watcher.listed?.();
-  return version;
+function versionOf(object: JsonObject): string {
+  return stringAt(object, 'metadata', 'resourceVersion') ?? '';
 }
 
 async function* eventsOf(api: Api, path: string, silenceMs: number, signal: AbortSignal): AsyncGenerator<JsonObject> {
@@ -100,5 +151,34 @@ export function watchOne(
   failed: (error: unknown) => void,
   signal: AbortSignal,
 ): Promise<void> {
-  return watch(api, collection, { seen: changed, listed: changed, failed }, signal, { name });
+  return new Watch(api, collection, { seen: changed, listed: changed, failed }, { name }).run(signal);
+}
+
+/** Keeps a map of what `pick` takes from each object, by the key that it gives. */
+export function mirror<T>(
+  into: Map<string, T>,
+  pick: (object: JsonObject) => [key: string, value: T | undefined],
+  { changed, failed }: { changed?: () => void; failed: (error: unknown) => void },
+): Watcher {
+  let listing: [string, T | undefined][] = [];
+  const put = (key: string, value: T | undefined): unknown =>
+    value === undefined ? into.delete(key) : into.set(key, value);
+  return {
+    seen: (object, how) => {
+      const [key, value] = pick(object);
+      if (how === 'listed') return listing.push([key, value]);
+      put(key, how === 'deleted' ? undefined : value);
+      return changed?.();
+    },
+    listed: () => {
+      into.clear();
+      for (const [key, value] of listing) put(key, value);
+      listing = [];
+      changed?.();
+    },
+    failed: (error) => {
+      listing = [];
+      failed(error);
+    },
+  };
 }

@@ -1,7 +1,7 @@
 // Answers "what is this kind?" from the built-in tables, then from CRDs and discovery.
 import type { Fields } from './form.js';
 import { type JsonObject, objectAt, objectsAt, stringAt, valueAt } from './json.js';
-import { type GroupKind, keyOf, kindId, splitApiVersion } from './key.js';
+import { type GroupKind, keyOf, kindId, parseKindId, splitApiVersion } from './key.js';
 import { type KindInfo, KNOWN_KINDS, REPLICAS_PATH } from './kinds.js';
 import { normalise } from './normalise.js';
 import type { Shape } from './shape.js';
@@ -50,6 +50,12 @@ export class Catalog {
 
 /** The built-in tables alone. */
 export const BUILT_IN = new Catalog();
+
+export function builtIn(id: string): KindInfo {
+  const kind = BUILT_IN.kind(parseKindId(id));
+  if (!kind) throw new Error(`${id} is not built in`);
+  return kind;
+}
 
 export function isCrd(kind: GroupKind): boolean {
   return kindId(kind) === 'apiextensions.k8s.io/CustomResourceDefinition';

@@ -57,6 +57,10 @@ export function resourceOf({ group, kind, namespace, name }: ObjectKey): Resourc
   return { group, kind, namespace: namespace || undefined, name };
 }
 
+export function keyNamed({ namespace = '', ...rest }: ResourceName): ObjectKey {
+  return { ...rest, namespace };
+}
+
 export function objectId(key: ObjectKey): string {
   return `${key.group}/${key.kind}/${key.namespace}/${key.name}`;
 }

@@ -38,7 +38,12 @@ export function writersOf(object: JsonObject): FieldWriter[] {
 export function ownersOf(writers: readonly FieldWriter[], object: JsonObject, path: RawPath): FieldWriter[] {
   const depths = writers.map(({ fields }) => ownedDepth(fields, object, path));
   const deepest = Math.max(1, ...depths);
-  return writers.filter((_, index) => depths[index] === deepest);
+  const owners = writers.filter((_, index) => depths[index] === deepest);
+  // A claim through stringData and one through data never displace each other, so there the later write holds.
+  const plain = path[0] === 'data' ? owners.filter(({ fields }) => !fields['f:data']) : [];
+  const direct = owners.filter((owner) => !plain.includes(owner));
+  const isLater = ({ time = '' }: FieldWriter): boolean => direct.every((other) => time > (other.time ?? ''));
+  return plain.some(isLater) ? plain : direct;
 }
 
 /** Zero if `fields` does not cover the path. */

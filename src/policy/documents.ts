@@ -9,6 +9,9 @@ export type ControllerRole = GitOpsTool | 'kubernetes' | 'knative';
 
 export type RoutineAllow = 'unmanaged' | 'controller-dry-runs' | 'control-plane' | 'no-change';
 
+/** Every cause of drift but `pending-sync`, which is for the GitOps controller to end. */
+export type RestorableCause = 'manual' | 'other-tool' | 'bypassed-admission' | 'unknown';
+
 export interface SubjectsSpec {
   users?: string[];
   groups?: string[];
@@ -25,6 +28,7 @@ export interface DriftPolicySpec {
   delegate?: (SubjectsSpec & { paths: string[]; create?: boolean; managers?: string[] })[];
   ignore?: string[];
   breakGlass?: { groups?: string[]; maxDuration?: string; holdSync?: boolean };
+  autoRestore?: { causes: RestorableCause[]; after?: string };
   audit?: { omit?: RoutineAllow[] };
 }
 

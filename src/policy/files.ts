@@ -12,10 +12,10 @@ export interface PolicyFile {
 export const MAX_POLICY_FILE_BYTES = 1024 * 1024;
 
 /** A directory gives its YAML and JSON files in name order, which is the order that policies match in. */
-export async function readPolicyFiles(paths: readonly string[]): Promise<PolicyFile[]> {
+export async function readPolicyFiles(paths: readonly string[], what = 'the policy'): Promise<PolicyFile[]> {
   const files: PolicyFile[] = [];
   for (const path of paths) {
-    for (const file of await naming(path, listFiles)) files.push(await naming(file, readOne));
+    for (const file of await naming(what, path, listFiles)) files.push(await naming(what, file, readOne));
   }
   return files;
 }
@@ -31,10 +31,10 @@ async function readOne(file: string): Promise<PolicyFile> {
   return { file, text: decodeText(await readFile(file), file) };
 }
 
-async function naming<T>(file: string, read: (file: string) => Promise<T>): Promise<T> {
+async function naming<T>(what: string, file: string, read: (file: string) => Promise<T>): Promise<T> {
   try {
     return await read(file);
   } catch (error) {
-    throw error instanceof InputError ? error : new InputError(`cannot read the policy: ${causeOf(error)}`, { file });
+    throw error instanceof InputError ? error : new InputError(`cannot read ${what}: ${causeOf(error)}`, { file });
   }
 }

@@ -34,6 +34,8 @@ export interface Policy {
   delegations: readonly Delegation[];
   ignore: readonly Pattern[];
   breakGlass: BreakGlass;
+  /** No causes: off. */
+  autoRestore: { causes: readonly string[]; afterMs: number };
   /** What the audit log leaves out. */
   unaudited: readonly RoutineAllow[];
 }
@@ -71,6 +73,10 @@ export function compilePolicy({ metadata, spec }: DriftPolicyDocument, base: Dri
       ...compileSubjects([{ groups: spec.breakGlass?.groups }]),
       maxDurationMs: parseDuration(spec.breakGlass?.maxDuration ?? base.breakGlass?.maxDuration ?? '') ?? 0,
       holdSync: spec.breakGlass?.holdSync ?? false,
+    },
+    autoRestore: {
+      causes: spec.autoRestore?.causes ?? [],
+      afterMs: parseDuration(spec.autoRestore?.after ?? base.autoRestore?.after ?? '') ?? 0,
     },
     unaudited: spec.audit?.omit ?? [],
   };

@@ -16,7 +16,7 @@ import { nearest } from './nearest.js';
 import { packageFile } from './package-files.js';
 
 type Steps = (string | number)[];
-type Fault = [at: Steps, problem: string];
+export type Fault = [at: Steps, problem: string];
 
 const SCHEMA_FILES = new Map([
   ['DriftPolicy', 'schemas/drift-policy.json'],
@@ -36,10 +36,13 @@ const OTHER_CORE_KINDS = ['Node', 'PodTemplate', 'ReplicationController'];
 const ajv = new Ajv({ allErrors: true, verbose: true, allowUnionTypes: true, validateSchema: false });
 const validators = new Map<string, ValidateFunction>();
 
-export function validateDocument({ value, lines }: Located, file: string): PolicyDocument {
-  const fault = findFault(value);
+export function validateDocument(located: Located, file: string): PolicyDocument {
+  throwFault(findFault(located.value), located, file);
+  return located.value as unknown as PolicyDocument;
+}
+
+export function throwFault(fault: Fault | undefined, { lines }: Located, file: string): void {
   if (fault) throw new InputError(fault[1], { file, line: lineOf(linesAt(lines, fault[0])) });
-  return value as unknown as PolicyDocument;
 }
 
 function findFault(value: Json): Fault | undefined {
@@ -49,11 +52,15 @@ function findFault(value: Json): Fault | undefined {
     const found = kind === undefined ? 'this document has no kind' : `unknown kind ${quote(shorten(kind, 60))}`;
     return [['kind'], `${found}; expected ${[...SCHEMA_FILES.keys()].join(' or ')}`];
   }
+  const fault = schemaFault(value, schemaFile);
+  return fault ?? (kind === 'DriftPolicy' ? findMeaningFault(objectAt(value, 'spec') as DriftPolicySpec) : undefined);
+}
+
+/** `schemaFile` ships in the package. */
+export function schemaFault(value: Json, schemaFile: string): Fault | undefined {
   const validate = validators.get(schemaFile) ?? ajv.compile(JSON.parse(readFileSync(packageFile(schemaFile), 'utf8')));
   validators.set(schemaFile, validate);
-  if (validate(value)) {
-    return kind === 'DriftPolicy' ? findMeaningFault(objectAt(value, 'spec') as DriftPolicySpec) : undefined;
-  }
+  if (validate(value)) return undefined;
   // A misspelt key also makes the right one look missing, so it is reported first.
   const errors = validate.errors ?? [];
   const error =
@@ -97,28 +104,33 @@ function describe({ instancePath, keyword, params, parentSchema, message }: Erro
 
 /** What fits the schema, yet would silently match nothing. */
 function findMeaningFault(spec: DriftPolicySpec): Fault | undefined {
-  for (const [index, id] of (spec.match?.kinds ?? []).entries()) {
-    const problem = kindProblem(id);
-    if (problem) return [['spec', 'match', 'kinds', index], problem];
-  }
-  if (parseDuration(spec.breakGlass?.maxDuration ?? '') === 0) {
-    return [['spec', 'breakGlass', 'maxDuration'], 'spec.breakGlass.maxDuration must be more than zero'];
-  }
-  const pathLists: [Steps, string[]][] = [
-    [['spec', 'ignore'], spec.ignore ?? []],
-    ...(spec.delegate ?? []).map(({ paths }, index): [Steps, string[]] => [
-      ['spec', 'delegate', index, 'paths'],
-      paths,
-    ]),
+  const isInstant = parseDuration(spec.breakGlass?.maxDuration ?? '') === 0;
+  const faults: (Fault | undefined)[] = [
+    kindsFault(['spec', 'match', 'kinds'], spec.match?.kinds),
+    isInstant
+      ? [['spec', 'breakGlass', 'maxDuration'], 'spec.breakGlass.maxDuration must be more than zero']
+      : undefined,
+    pathsFault(['spec', 'ignore'], spec.ignore),
+    ...(spec.delegate ?? []).map(({ paths }, index) => pathsFault(['spec', 'delegate', index, 'paths'], paths)),
   ];
-  for (const [at, paths] of pathLists) {
-    for (const [index, path] of paths.entries()) {
-      try {
-        parsePattern(path);
-      } catch (error) {
-        if (!(error instanceof InputError)) throw error;
-        return [[...at, index], error.problem];
-      }
+  return faults.find(Boolean);
+}
+
+export function kindsFault(at: Steps, ids: readonly string[] = []): Fault | undefined {
+  for (const [index, id] of ids.entries()) {
+    const problem = kindProblem(id);
+    if (problem) return [[...at, index], problem];
+  }
+  return undefined;
+}
+
+export function pathsFault(at: Steps, paths: readonly string[] = []): Fault | undefined {
+  for (const [index, path] of paths.entries()) {
+    try {
+      parsePattern(path);
+    } catch (error) {
+      if (!(error instanceof InputError)) throw error;
+      return [[...at, index], error.problem];
     }
   }
   return undefined;

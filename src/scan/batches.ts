@@ -4,7 +4,7 @@ import type { BaselineIndex } from '../baseline/baseline-index.js';
 import { type Api, isRefusal } from '../cluster/api.js';
 import { discoverKind } from '../cluster/discovery.js';
 import { stringAt } from '../manifest/json.js';
-import { type GroupKind, kindId, parseKindId, splitApiVersion } from '../manifest/key.js';
+import { type GroupKind, isSecret, kindId, parseKindId, splitApiVersion } from '../manifest/key.js';
 import type { KindInfo } from '../manifest/kinds.js';
 import { type Policy, protectedKinds } from '../policy/policy.js';
 import type { ScanError } from './report.js';
@@ -35,7 +35,8 @@ export async function planBatches(
     const isWanted =
       scope.targets.length === 0 ||
       scope.targets.some((target) => target.kinds.some((each) => kindId(each) === kindId(kind)));
-    const seeksExtra = scope.extra && isWanted && !kinds.has(kindId(kind));
+    const isReadable = !isSecret(kind) || protectedKinds(policies).includes('Secret');
+    const seeksExtra = scope.extra && isWanted && isReadable && !kinds.has(kindId(kind));
     const batch = batches.get(id) ?? {
       kind: { group: kind.group, kind: kind.kind },
       version,

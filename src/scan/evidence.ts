@@ -33,7 +33,7 @@ export class Evidence {
     readonly object: JsonObject,
     readonly catalog: Catalog,
   ) {
-    this.git = catalog.declaredFormOf(declared.manifest);
+    this.git = catalog.formOf(declared.manifest);
     this.live = withoutAllocated(catalog.formOf(object), this.git, catalog.kind(declared.key));
     this.record = driftRecordOf(object);
     this.recordedPaths = (this.record && patternsOf(this.record)) ?? [];

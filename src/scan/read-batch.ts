@@ -1,8 +1,8 @@
 // Reads one kind's live objects with as few requests, and as little access, as will do.
 import type { Api } from '../cluster/api.js';
-import { getObject, listObjects } from '../cluster/objects.js';
+import { getObject, listPages } from '../cluster/objects.js';
 import type { JsonObject } from '../manifest/json.js';
-import type { ObjectKey } from '../manifest/key.js';
+import { isSecret, type ObjectKey } from '../manifest/key.js';
 import type { KindInfo } from '../manifest/kinds.js';
 import { refusalOf } from './batches.js';
 import type { ScanError } from './report.js';
@@ -13,6 +13,7 @@ const MAX_SEPARATE_LISTS = 10;
 export interface Reading {
   kind: KindInfo;
   wanted: readonly ObjectKey[];
+  pageSize?: number;
   /** Set to see every object of the kind: in this namespace, or in all if it is empty. */
   everyIn?: string;
   /** Whether the wanted objects were asked for by name, which needs no right to list. */
@@ -20,8 +21,12 @@ export interface Reading {
 }
 
 /** Resolves to what could not be read. An error with no namespace is about all of them. */
-export async function readBatch(api: Api, reading: Reading, visit: (object: JsonObject) => void): Promise<ScanError[]> {
-  const { kind, wanted, everyIn, byName } = reading;
+export async function readBatch(
+  api: Api,
+  reading: Reading,
+  visit: (objects: JsonObject[]) => unknown,
+): Promise<ScanError[]> {
+  const { kind, wanted, everyIn, byName, pageSize } = reading;
   const attempt = async (namespace: string, read: () => Promise<void>): Promise<ScanError[]> =>
     read().then(
       () => [],
@@ -29,12 +34,12 @@ export async function readBatch(api: Api, reading: Reading, visit: (object: Json
     );
   const list = (namespace: string): Promise<ScanError[]> =>
     attempt(namespace, async () => {
-      for await (const object of listObjects(api, kind, namespace)) visit(object);
+      for await (const page of listPages(api, kind, namespace, { pageSize })) await visit(page);
     });
   const get = (key: ObjectKey): Promise<ScanError[]> =>
     attempt(key.namespace, async () => {
       const object = await getObject(api, kind, key);
-      if (object) visit(object);
+      if (object) await visit([object]);
     });
   const each = async <T>(items: readonly T[], read: (item: T) => Promise<ScanError[]>): Promise<ScanError[]> => {
     const errors: ScanError[] = [];
@@ -45,7 +50,8 @@ export async function readBatch(api: Api, reading: Reading, visit: (object: Json
   if (everyIn !== undefined) return list(kind.namespaced ? everyIn : '');
   if (byName) return each(wanted, get);
   const namespaces = [...new Set(wanted.map(({ namespace }) => namespace))];
-  if (namespaces.length <= MAX_SEPARATE_LISTS) return each(namespaces, list);
+  // Secrets are read only in the namespaces where a policy names them.
+  if (namespaces.length <= MAX_SEPARATE_LISTS || isSecret(kind)) return each(namespaces, list);
   const errors = await list('');
   return errors[0]?.type === 'forbidden' ? each(namespaces, list) : errors;
 }

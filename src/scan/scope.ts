@@ -1,7 +1,8 @@
 // Which objects a scan is about.
 import { type JsonObject, objectAt } from '../manifest/json.js';
-import { type GroupKind, isNamespace, kindId, type ObjectKey } from '../manifest/key.js';
+import { type GroupKind, isNamespace, isSecret, kindId, type ObjectKey, objectId } from '../manifest/key.js';
 import type { Selector } from '../manifest/selector.js';
+import { type Policy, policyFor } from '../policy/policy.js';
 
 export interface Target {
   /** Any of these. */
@@ -17,6 +18,14 @@ export interface Scope {
   targets: readonly Target[];
   /** Whether to look for marked objects that Git lacks. */
   extra: boolean;
+  /** Only these objects, by id. */
+  ids?: ReadonlySet<string>;
+}
+
+export const EVERYTHING: Scope = { targets: [], extra: false };
+
+export function mayRead(policies: readonly Policy[], key: ObjectKey): boolean {
+  return !isSecret(key) || policyFor(policies, key) !== undefined;
 }
 
 export function isTarget({ kinds, name }: Target, key: ObjectKey): boolean {
@@ -24,7 +33,8 @@ export function isTarget({ kinds, name }: Target, key: ObjectKey): boolean {
 }
 
 /** An object that is asked for by name is selected though it has no namespace, as in kubectl. */
-export function selectsKey({ namespace, targets }: Scope, key: ObjectKey): boolean {
+export function selectsKey({ namespace, targets, ids }: Scope, key: ObjectKey): boolean {
+  if (ids && !ids.has(objectId(key))) return false;
   if (targets.length > 0 && !targets.some((target) => isTarget(target, key))) return false;
   if (!namespace || (targets.length > 0 && !key.namespace)) return true;
   return namespace === (isNamespace(key) ? key.name : key.namespace);

@@ -1,10 +1,9 @@
 // Live objects beside those that Git holds. Each list is read at most once, and only if something asks for it.
 import pLimit from 'p-limit';
 import type { Api } from '../cluster/api.js';
-import { listNames, listObjects } from '../cluster/objects.js';
-import { BUILT_IN } from '../manifest/catalog.js';
+import { listAll, listNames } from '../cluster/objects.js';
+import { builtIn } from '../manifest/catalog.js';
 import type { JsonObject } from '../manifest/json.js';
-import { parseKindId } from '../manifest/key.js';
 import type { KindInfo } from '../manifest/kinds.js';
 import { refusalOf } from './batches.js';
 import type { ScanError } from './report.js';
@@ -21,11 +20,7 @@ export class Surroundings {
   constructor(private readonly api: Api) {}
 
   objects(kind: string, namespace: string): Promise<JsonObject[] | undefined> {
-    return this.once(this.lists, kind, namespace, async (info) => {
-      const objects: JsonObject[] = [];
-      for await (const object of listObjects(this.api, info, namespace)) objects.push(object);
-      return objects;
-    });
+    return this.once(this.lists, kind, namespace, (info) => listAll(this.api, info, namespace));
   }
 
   names(kind: string, namespace: string): Promise<Set<string> | undefined> {
@@ -39,8 +34,7 @@ export class Surroundings {
     read: (info: KindInfo) => Promise<T>,
   ): Promise<T | undefined> {
     const id = `${kind} ${namespace}`;
-    const info = BUILT_IN.kind(parseKindId(kind));
-    if (!info) throw new Error(`${kind} is not built in`);
+    const info = builtIn(kind);
     const answer =
       cache.get(id) ??
       this.limit(read, info).catch((error: unknown) => {

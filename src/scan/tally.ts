@@ -1,15 +1,22 @@
 // Collects a scan's results as they come, and gives them an order that is the same on every run.
 import type { Snapshot } from '../baseline/source.js';
 import { kindId, type ResourceName } from '../manifest/key.js';
+import type { Sighting } from './inspector.js';
 import { type Finding, REPORT_VERSION, type Report, type ScanError, type Tolerated, type Warning } from './report.js';
 
 export class Tally {
-  readonly findings: Finding[] = [];
-  readonly tolerated: Tolerated[] = [];
+  private readonly findings: Finding[] = [];
+  private readonly tolerated: Tolerated[] = [];
   readonly errors: ScanError[] = [];
-  inSync = 0;
+  private inSync = 0;
   unchecked = 0;
   skippedSecrets = 0;
+
+  add({ finding, tolerated = [] }: Sighting): void {
+    this.tolerated.push(...tolerated);
+    if (finding) this.findings.push(finding);
+    else this.inSync++;
+  }
 
   report(snapshots: readonly Snapshot[], warnings: readonly Warning[]): Report {
     const count = (status: Finding['status']): number => this.findings.filter((each) => each.status === status).length;
@@ -37,11 +44,11 @@ export class Tally {
   }
 }
 
-function orderOf(resource: ResourceName): string {
+export function orderOf(resource: ResourceName): string {
   return `${resource.namespace ?? ''} ${resource.kind} ${resource.name} ${kindId(resource)}`;
 }
 
-function sortedBy<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
+export function sortedBy<T>(items: readonly T[], keyOf: (item: T) => string): T[] {
   return items
     .map((item) => ({ item, key: keyOf(item) }))
     .sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key))

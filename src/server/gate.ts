@@ -6,14 +6,13 @@ import { type AdmissionRequest, parseReview } from '../admission/request.js';
 import { type AdmissionResponse, mutationResponse, validationResponse } from '../admission/response.js';
 import { isViolation, type Verdict } from '../admission/verdict.js';
 import { type AdmissionEvent, admissionEvent } from '../audit/event.js';
+import { FRESH_MS } from '../baseline/tracker.js';
 import { within } from '../baseline/within.js';
 import type { Api } from '../cluster/api.js';
 import { PROBE } from '../install/probe.js';
 import type { Json } from '../manifest/json.js';
 import { type Gathered, gatherRelated, type Knowledge } from './related.js';
 
-/** Before a denial, a source not checked for this long is checked again: the commit may be seconds old. */
-export const FRESH_MS = 2000;
 /** A fetch or a render that has run this long is not waited for. */
 const PATIENCE_MS = 3000;
 /** Past the API server's deadline an entry that fails open admits the write, so half of it is kept in hand. */

@@ -1,8 +1,17 @@
-// Every label takes its values from a fixed list or from the configuration, never from a request.
+// Every label takes its values from a fixed list, the configuration or Git, never from a request.
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { BaselineTracker } from '../baseline/tracker.js';
 
+export interface DetectionStatus {
+  drifted: { namespace: string; cause: string }[];
+  fights: number;
+  errors: number;
+  lastScan: { endedAt: number; seconds: number; unchecked: number } | undefined;
+}
+
 export interface Gauged {
+  /** Absent on a replica that does not scan. */
+  detection(): DetectionStatus | undefined;
   tracker(): BaselineTracker;
   isLeader(): boolean;
   registration(): string | undefined;
@@ -49,7 +58,21 @@ export class Metrics {
     registers: this.registers,
   });
 
-  constructor({ tracker, isLeader, registration, certificateExpiry }: Gauged) {
+  readonly notifications = new Counter({
+    name: 'driftgate_notifications_total',
+    help: 'Notifications that were sent, failed for good, were dropped from a full queue, or were a duplicate.',
+    labelNames: ['result'],
+    registers: this.registers,
+  });
+
+  readonly restores = new Counter({
+    name: 'driftgate_restores_total',
+    help: 'Automatic restores that were restored, failed, or stopped at a fight.',
+    labelNames: ['result'],
+    registers: this.registers,
+  });
+
+  constructor({ detection, tracker, isLeader, registration, certificateExpiry }: Gauged) {
     const { registers, gitErrors } = this;
     const gauge = (name: string, help: string, read: () => number | boolean): Gauge =>
       new Gauge({
@@ -72,6 +95,36 @@ export class Metrics {
       'When the served certificate expires.',
       () => certificateExpiry() / 1000,
     );
+    gauge('driftgate_fights', 'On the leader: fields that two writers keep flipping.', () => detection()?.fights ?? 0);
+    gauge('driftgate_scan_errors', 'On the leader: what cannot be scanned or watched.', () => detection()?.errors ?? 0);
+    gauge(
+      'driftgate_unchecked_objects',
+      'On the leader: objects in Git that the last full scan could not read.',
+      () => detection()?.lastScan?.unchecked ?? 0,
+    );
+    gauge(
+      'driftgate_last_scan_timestamp_seconds',
+      'On the leader: when the last full scan ended.',
+      () => (detection()?.lastScan?.endedAt ?? 0) / 1000,
+    );
+    gauge(
+      'driftgate_last_scan_duration_seconds',
+      'On the leader: how long it took.',
+      () => detection()?.lastScan?.seconds ?? 0,
+    );
+    new Gauge({
+      name: 'driftgate_drifted_objects',
+      help: 'On the leader: objects that differ from Git or are missing.',
+      labelNames: ['namespace', 'cause'],
+      registers,
+      collect(): void {
+        this.reset();
+        for (const labels of detection()?.drifted ?? []) this.inc(labels);
+      },
+    });
+    // A counter that first appears at 1 shows no increase.
+    for (const result of ['failed', 'dropped']) this.notifications.inc({ result }, 0);
+    this.restores.inc({ result: 'failed' }, 0);
     new Gauge({
       name: 'driftgate_registration_info',
       help: 'On the leader: registered, unproven, off or failed.',

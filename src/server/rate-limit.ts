@@ -11,9 +11,13 @@ export class RateLimit {
     private readonly intervalMs: number,
   ) {}
 
+  allows(key = '', now = performance.now()): boolean {
+    return (this.fullAt.get(key) ?? now) - now <= (this.burst - 1) * this.intervalMs + 1;
+  }
+
   take(key = '', now = performance.now()): boolean {
+    if (!this.allows(key, now)) return false;
     const fullAt = Math.max(this.fullAt.get(key) ?? now, now) + this.intervalMs;
-    if (fullAt - now > this.burst * this.intervalMs + 1) return false;
     this.fullAt.delete(key);
     this.fullAt.set(key, fullAt);
     if (this.fullAt.size > MAX_KEYS) this.fullAt.delete(this.fullAt.keys().next().value ?? key);

@@ -3,10 +3,20 @@ import type { ServiceName } from '../install/destination.js';
 import { InputError } from '../manifest/input-error.js';
 import type { AuditOptions } from './audit-trail.js';
 import type { SyncOptions } from './cluster-sync.js';
+import type { DetectionOptions } from './detection/detection.js';
+import type { NotifierOptions } from './notify/notifier.js';
+import type { ReceiverOptions } from './notify/receiver.js';
 import type { TlsOptions } from './tls.js';
 
 /** Durations are in milliseconds. */
-export interface ServeOptions extends AuditOptions, ClusterOptions, SyncOptions, TlsOptions {
+export interface ServeOptions
+  extends AuditOptions,
+    ClusterOptions,
+    DetectionOptions,
+    NotifierOptions,
+    ReceiverOptions,
+    SyncOptions,
+    TlsOptions {
   policy?: string[];
   port: number;
   metricsPort: number;

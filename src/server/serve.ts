@@ -15,11 +15,15 @@ import { packageVersion } from '../policy/package-files.js';
 import { admissionServer, secureContextFor } from './admission-routes.js';
 import { AuditTrail } from './audit-trail.js';
 import { ClusterSync } from './cluster-sync.js';
+import { Detection } from './detection/detection.js';
 import { Gate } from './gate.js';
 import { healthServer, type Readiness } from './health-routes.js';
 import { KubeEvents } from './kube-events.js';
 import { createLog, describeError, FaultLog, type Log } from './log.js';
 import { Metrics } from './metrics.js';
+import { windowOpenedNotification } from './notify/notifications.js';
+import { Notifier } from './notify/notifier.js';
+import { Receiver } from './notify/receiver.js';
 import { PolicyWatcher } from './policy-watcher.js';
 import { checkOptions, type ServeOptions } from './serve-options.js';
 import { GateState } from './state.js';
@@ -58,6 +62,8 @@ interface Parts {
   tls: Tls;
   audit: AuditTrail;
   cluster: ClusterSync | undefined;
+  metrics: Metrics;
+  notifier: Notifier | undefined;
 }
 
 class GateServer {
@@ -65,6 +71,7 @@ class GateServer {
   private readonly cleanups: (() => unknown)[] = [];
   private unready: string | undefined = 'the baseline is not loaded yet';
   private isLeader = false;
+  private detection: Detection | undefined;
 
   constructor(
     private readonly options: ServeOptions,
@@ -87,7 +94,7 @@ class GateServer {
     audit.started();
     state.announceBaseline();
     this.unready = undefined;
-    log.info({ host: options.host, ...ports, cluster: api?.server }, 'ready');
+    log.info({ host: options.host, ...ports, cluster: api?.location }, 'ready');
 
     this.keepCurrent(parts, policyFiles);
     const leading = this.share(parts);
@@ -107,28 +114,35 @@ class GateServer {
     const api = await Api.connect(options);
     this.cleanups.push(() => api?.close());
     checkOptions(options, api !== undefined);
+    const receiver = await Receiver.open(options);
 
     const destination = options.register ?? options.registerService;
     const tls = await Tls.open(options, destination && hostOf(destination), api, log);
     const audit = new AuditTrail(options, state.knowledge().policies, policyFiles, log);
     this.cleanups.push(() => audit.close());
-    return {
-      state,
-      api,
-      tls,
-      audit,
-      cluster: api && new ClusterSync({ api, state, tls, audit, log }, destination, options),
-    };
-  }
-
-  private assemble({ state, api, tls, audit, cluster }: Parts): { gate: Gate; metrics: Metrics } {
-    const { options, log } = this;
+    const cluster = api && new ClusterSync({ api, state, tls, audit, log }, destination, options);
     const metrics = new Metrics({
+      detection: () => this.detection?.status(),
       tracker: () => state.tracker,
       isLeader: () => this.isLeader,
       registration: () => cluster?.registrar?.state,
       certificateExpiry: () => tls.expiry,
     });
+    return { state, api, tls, audit, cluster, metrics, notifier: receiver && this.notifierFor(receiver, metrics) };
+  }
+
+  private notifierFor(receiver: Receiver, metrics: Metrics): Notifier {
+    const faults = new FaultLog(this.log);
+    const notifier = new Notifier(receiver, this.options, {
+      counted: (result) => metrics.notifications.inc({ result }),
+      failed: (error) => faults.report('cannot send a notification', error),
+    });
+    this.cleanups.push(() => within(FLUSH_MS, notifier.flush()).then(() => notifier.close()));
+    return notifier;
+  }
+
+  private assemble({ state, api, tls, audit, metrics, notifier }: Parts): Gate {
+    const { options, log } = this;
     audit.onUnwritten = () => metrics.auditWriteErrors.inc();
     state.observer = {
       loaded: (snapshot) => audit.baselineLoaded(snapshot),
@@ -137,7 +151,7 @@ class GateServer {
     const events = api && options.events ? new KubeEvents(api, metrics, log) : undefined;
     this.cleanups.push(() => events && within(FLUSH_MS, events.flush()));
 
-    const gate = new Gate({
+    return new Gate({
       knowledge: () => state.knowledge(),
       refresh: (maxAgeMs, patienceMs) => state.tracker.refresh(maxAgeMs, patienceMs),
       staleFor: () => state.tracker.staleFor,
@@ -147,6 +161,7 @@ class GateServer {
         audit.decided(decided);
         metrics.decisions.inc({ decision: decided.verdict.decision, reason: decided.verdict.reason });
         events?.post(decided);
+        notifier?.post(windowOpenedNotification(decided));
       },
       status: () =>
         formatStatus({
@@ -158,12 +173,11 @@ class GateServer {
         }),
       onError: (error, uid) => log.error({ uid, cause: describeError(error) }, 'internal error'),
     });
-    return { gate, metrics };
   }
 
   private async listen(
-    { state, tls, cluster }: Parts,
-    { gate, metrics }: { gate: Gate; metrics: Metrics },
+    { state, tls, cluster, metrics }: Parts,
+    gate: Gate,
   ): Promise<{ port: number; metricsPort: number }> {
     const { options, signal, log } = this;
     const readiness = (): Readiness => {
@@ -220,13 +234,22 @@ class GateServer {
   }
 
   /** The work that one replica does for all. With no lease, there is taken to be just this one. */
-  private share({ api, tls, cluster }: Parts): Promise<void> {
+  private share(parts: Parts): Promise<void> {
+    const { api, tls, cluster } = parts;
     const { options, signal, log } = this;
     const lead = async (term: AbortSignal): Promise<void> => {
       setMaxListeners(0, term);
       this.isLeader = true;
       if (options.lease) log.info('leading');
-      await Promise.all([cluster?.registrar?.maintain(options.poll, term), tls.renew(term), untilStopped(term)]);
+      const isOff = (): boolean => cluster?.registrar?.state === 'off';
+      this.detection = api && options.scan ? new Detection({ ...parts, api, log, isOff }, options) : undefined;
+      await Promise.all([
+        cluster?.registrar?.maintain(options.poll, term),
+        tls.renew(term),
+        this.detection?.run(term),
+        untilStopped(term),
+      ]);
+      this.detection = undefined;
       this.isLeader = false;
     };
     if (!api || !options.lease) return lead(signal);

@@ -76,11 +76,32 @@ describeWithRenderers('the chart', () => {
   });
 
   test('registered by hand, it may write no webhook configuration', () => {
-    const objects = render({ webhook: { register: false } });
+    const objects = render({ webhook: { register: false }, scan: { reports: false } });
     expect(new Set(find(objects, 'ClusterRole').rules.flatMap(({ verbs }) => verbs))).toEqual(
       new Set(['get', 'list', 'watch', 'create']),
     );
     expect(find(objects, 'Deployment').spec.template.spec.containers[0].args.join()).not.toContain('--register');
+  });
+
+  test('it may update a kind only if both a policy and the values ask for restores', () => {
+    const policies = [
+      { name: 'a', spec: { match: { kinds: ['apps/Deployment'] }, autoRestore: { causes: ['manual'] } } },
+      { name: 'b', spec: { match: { kinds: ['Secret'] } } },
+    ];
+    const rulesOf = (values) => find(render(values), 'ClusterRole', 'driftgate-restore')?.rules;
+    expect([rulesOf({ policies }), rulesOf({ rbac: { autoRestore: true } })]).toEqual([undefined, undefined]);
+    expect(rulesOf({ policies, rbac: { autoRestore: true } })).toEqual([
+      { apiGroups: ['apps'], resources: ['deployments'], verbs: ['update'] },
+    ]);
+  });
+
+  test.each([
+    [{ scan: { enabled: false } }, ['--no-scan']],
+    [{ scan: { reports: false, interval: '1h' } }, ['--scan-interval=1h', '--no-reports']],
+    [{ scan: null, notifications: null }, ['--scan-interval=10m']],
+  ])('the values %j set the scan', (values, flags) => {
+    const { args } = find(render(values), 'Deployment').spec.template.spec.containers[0];
+    expect(args.filter((each) => /scan|reports/.test(each))).toEqual(flags);
   });
 
   test('monitoring is optional, and takes labels', () => {

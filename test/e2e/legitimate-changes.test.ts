@@ -1,7 +1,7 @@
 // What an enforcing gate must let through.
 import { setTimeout } from 'node:timers/promises';
 import { beforeAll, expect, test } from 'vitest';
-import { FRESH_MS } from '../../src/server/gate.js';
+import { FRESH_MS } from '../../src/baseline/tracker.js';
 import { describeOnCluster, lastEvent, useCluster } from '../support/cluster.js';
 import { eventually } from '../support/eventually.js';
 import { gitRepo, tempDir } from '../support/files.js';

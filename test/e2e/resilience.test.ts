@@ -5,7 +5,7 @@ import { describe, expect, onTestFinished, test } from 'vitest';
 import { Api } from '../../src/cluster/api.js';
 import { Election } from '../../src/cluster/leadership.js';
 import { untilStopped } from '../../src/cluster/repeat.js';
-import { watch } from '../../src/cluster/watch.js';
+import { Watch } from '../../src/cluster/watch.js';
 import { CertificateSecret } from '../../src/install/certificate-secret.js';
 import { issueCertificate } from '../../src/install/issue-certificate.js';
 import { expiryOf, isSignedBy } from '../../src/install/pem.js';
@@ -61,10 +61,8 @@ describeOnCluster('on a real API server', () => {
     const [values, statuses] = [[], []];
     const watcher = { seen: ({ data }) => values.push(data.colour), failed: ({ status }) => statuses.push(status) };
     await cluster.create(configMap('watched', { colour: 'aaa' }));
-    void watch(api, '/api/v1/namespaces/shop/configmaps', watcher, stopping().signal, {
-      name: 'watched',
-      silenceMs: 1500,
-    });
+    const options = { name: 'watched', silenceMs: 1500 };
+    void new Watch(api, '/api/v1/namespaces/shop/configmaps', watcher, options).run(stopping().signal);
     await eventually(() => expect(values).toEqual(['aaa']));
 
     balancer.isSilent = true;

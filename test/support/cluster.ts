@@ -20,6 +20,10 @@ export const describeOnCluster = describe.skipIf(!programs);
 export const MINIMAL_KNATIVE_CRD = join(ROOT, 'examples/knative-service-crd.yaml');
 export const KNATIVE_CRD = hasSharedData ? join(SHARED_DATA, 'crds/knative-service.yaml') : MINIMAL_KNATIVE_CRD;
 
+export const REPORT_CRDS = hasSharedData
+  ? ['policyreports', 'clusterpolicyreports'].map((name) => join(SHARED_DATA, `crds/wgpolicyk8s.io_${name}.yaml`))
+  : [join(ROOT, 'test/support/policy-report-crds.yaml')];
+
 const words = (command) => (typeof command === 'string' ? command.split(' ') : command);
 
 export function collectionOf(object) {
@@ -57,7 +61,7 @@ class TestCluster {
     const name = await this.ok(['create', '-o', 'name', '-f', isFile ? fileOrObject : '-'], {
       input: isFile ? undefined : fileOrObject,
     });
-    await eventually(() => this.ok(['wait', '--for=condition=Established', name.trim()]));
+    await eventually(() => this.ok(['wait', '--for=condition=Established', ...name.trim().split('\n')]));
   }
 
   /** In namespace shop, as a cluster admin unless `as` says otherwise. `input` may be an object. */
@@ -93,6 +97,16 @@ class TestCluster {
 
   create(object, query = '') {
     return this.api.call('POST', collectionOf(object) + query, { body: object });
+  }
+
+  /** Straight to the API server, for where a kubectl would be too slow. */
+  patch(object, patch, manager = 'kubectl-patch') {
+    const path = `${collectionOf(object)}/${object.metadata.name}?fieldManager=${manager}`;
+    return this.api.call('PATCH', path, { body: patch, contentType: 'application/merge-patch+json' });
+  }
+
+  read(object) {
+    return this.api.get(`${collectionOf(object)}/${object.metadata.name}`);
   }
 
   driftgate(args, { env, ...options } = {}) {

@@ -28,11 +28,13 @@ export default async function setup(project) {
     if (findProgram('kustomize') && findProgram('helm')) return process.env.PATH;
     return `${await ensureBundle(RENDERERS, console.error)}:${process.env.PATH}`;
   });
-  const promtool = await unlessUnavailable('promtool', async () => {
-    if (!findProgram('promtool')) throw new ProgramsUnavailable('promtool is not in PATH');
-    return findProgram('promtool');
-  });
-  project.provide('promtool', promtool);
+  for (const name of ['promtool', 'chromium']) {
+    const program = await unlessUnavailable(name, async () => {
+      if (!findProgram(name)) throw new ProgramsUnavailable(`${name} is not in PATH`);
+      return findProgram(name);
+    });
+    project.provide(name, program);
+  }
   project.provide('programs', programs);
   project.provide('rendererPath', rendererPath);
 }

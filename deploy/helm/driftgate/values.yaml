@@ -1,7 +1,7 @@
 # audit, warn or enforce, for every policy. Empty: each policy's own mode counts, and the default policy enforces.
 mode: warn
 
-# Recorded in every audit event.
+# Recorded in every audit event and notification.
 clusterName: ""
 
 # Each item is a name and the spec of a DriftPolicy or a GitSource. Changes are picked up with no restart.
@@ -21,6 +21,20 @@ sources: []
 credentialsSecret: ""
 
 poll: 30s
+
+# The leader watches what Git holds, for drift that admission did not stop.
+scan:
+  enabled: true
+  # From one full scan to the next.
+  interval: 10m
+  # PolicyReports, where their CRDs are installed.
+  reports: true
+
+notifications:
+  # A Secret of yours, in the release's namespace, with the webhook's URL under the key "url".
+  secretName: ""
+  # json or slack.
+  format: json
 
 image:
   repository: driftgate
@@ -63,7 +77,9 @@ networkPolicy:
   metricsFrom: []
 
 rbac:
-  # For a kind whose plural the chart guesses wrongly.
+  # Lets the gate update the kinds of each policy that has autoRestore. Without it, the gate can write to no workload.
+  autoRestore: false
+  # For a kind whose plural the chart guesses wrongly, or one in Git that no policy names and the scan should read.
   extraRules: []
 
 serviceMonitor:

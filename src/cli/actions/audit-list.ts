@@ -3,9 +3,9 @@ import { type LoggedEvent, type Reading, readEvents } from '../../audit/reader.j
 import { parseGlob } from '../../manifest/glob.js';
 import { InputError } from '../../manifest/input-error.js';
 import { plural, printable } from '../../manifest/text.js';
+import { formatCsv, Table } from '../../scan/format/table.js';
 import type { AuditListFlags } from '../audit.js';
 import { printJson, printNote, printStream } from '../output.js';
-import { formatCsv, Table } from '../table.js';
 import { filesOrStdin } from '../targets.js';
 
 const COLUMNS: (keyof Row)[] = ['time', 'decision', 'reason', 'user', 'operation', 'object', 'detail'];
@@ -13,6 +13,7 @@ const SUMMARY_COLUMNS: (keyof SummaryRow)[] = ['count', 'blocked', 'user', 'obje
 
 export async function listAudit(files: readonly string[], flags: AuditListFlags): Promise<void> {
   const filter: Filter = {
+    types: flags.type,
     users: flags.user?.map(parseGlob),
     namespaces: flags.namespace?.map(parseGlob),
     decisions: flags.decision,

@@ -1,16 +1,22 @@
 import { formatMarkdown } from '../../scan/format/markdown.js';
 import { formatText } from '../../scan/format/text.js';
+import { diffPage } from '../../scan/html/diff-page.js';
+import { renderPage } from '../../scan/html/render.js';
 import type { DiffFlags } from '../diff.js';
-import { EXIT, printJson, printNote, wantsColour } from '../output.js';
+import { EXIT, printErrors, printJson, printNote, wantsColour } from '../output.js';
 import { withScan } from '../scanning.js';
 
 export async function diff(names: readonly string[], flags: DiffFlags): Promise<void> {
-  const report = await withScan(names, flags, async (scanned) => scanned.report);
+  const { report, inSync, api } = await withScan(names, flags, async (scanned) => scanned);
 
   if (flags.output === 'json') printJson(report);
+  else if (flags.output === 'html')
+    process.stdout.write(renderPage(diffPage(report, inSync, flags.context ?? api.location)));
   else process.stdout.write(flags.output === 'markdown' ? formatMarkdown(report) : formatText(report, wantsColour()));
-  // The reason for exit 2 must be seen even when stdout goes to a file.
-  if (flags.output !== 'text' || !process.stdout.isTTY) for (const { message } of report.errors) printNote(message);
+  printErrors(
+    report.errors.map(({ message }) => message),
+    flags.output,
+  );
   if (report.summary.objects === 0 && flags.namespace && !flags.defaultNamespace) {
     printNote('-n only filters; manifests that name no namespace are in "default" unless --default-namespace is given');
   }

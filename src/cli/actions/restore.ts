@@ -33,7 +33,7 @@ async function planAndWrite({ report, drifted, api, policies }: Scanned, flags: 
   if (isText || mustAsk)
     (isText ? process.stdout : process.stderr).write(plans.map((plan) => describePlan(plan, isText)).join(''));
   const isDeclined =
-    mustAsk && !(await confirm(`Put Git's values back in ${plural(count, 'object')} at ${api.server}?`));
+    mustAsk && !(await confirm(`Put Git's values back in ${plural(count, 'object')} at ${api.location}?`));
 
   const outcomes: Outcome[] = [];
   for (const plan of plans) {

@@ -9,7 +9,7 @@ const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 } as c
 const SIGN_STYLES = { '@': 'cyan', '-': 'red', '+': 'green', ' ': 'dim' } as const;
 const MAX_TOLERATED = 20;
 
-function painter(colour: boolean): (style: keyof typeof CODES, text: string) => string {
+export function painter(colour: boolean): (style: keyof typeof CODES, text: string) => string {
   return (style, text) => (colour ? `\u001b[${CODES[style]}m${printable(text)}\u001b[0m` : printable(text));
 }
 
@@ -28,7 +28,7 @@ export function formatText(report: Report, colour: boolean): string {
   const paint = painter(colour);
   const { findings, tolerated, warnings, errors } = report;
   const unlisted = tolerated.length - MAX_TOLERATED;
-  const blocks = [
+  return paragraphs([
     ...findings.map((finding) => findingLines(finding, describeStatus(finding), colour)),
     [
       ...tolerated.slice(0, MAX_TOLERATED).map((each) => paint('dim', `not drift: ${describeTolerated(each)}`)),
@@ -37,7 +37,10 @@ export function formatText(report: Report, colour: boolean): string {
     warnings.map((warning) => paint('yellow', `warning: ${describeWarning(warning)}`)),
     errors.map(({ message }) => paint('red', `error: ${message}`)),
     [paint('bold', describeSummary(report)), paint('dim', `Compared with ${describeSources(report)}.`)],
-  ];
+  ]);
+}
+
+export function paragraphs(blocks: readonly (readonly string[])[]): string {
   return `${blocks
     .filter((lines) => lines.length > 0)
     .map((lines) => lines.join('\n'))

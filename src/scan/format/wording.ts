@@ -1,9 +1,11 @@
-// The words of a report, shared by its text and Markdown forms.
+// The words of a report, shared by all its forms.
 import { describeOrigin, describeOwner } from '../../admission/message.js';
 import { formatPlace } from '../../manifest/input-error.js';
 import { describeObject } from '../../manifest/key.js';
 import { plural } from '../../manifest/text.js';
 import type { Attribution, Cause, Finding, Report, Tolerated, Warning } from '../report.js';
+
+const SHOWN_PATHS = 5;
 
 const CAUSE_WORDS: Record<Cause, string> = {
   manual: 'by hand',
@@ -24,6 +26,11 @@ export function describeStatus(finding: Finding): string {
   if (status === 'missing') return `missing from the cluster, ${cause}${source ? `; ${formatPlace(source)}` : ''}`;
   if (status === 'extra') return `not in Git, but marked by ${describeOwner(owner ?? { tool: 'gitops' })}; ${cause}`;
   return `drifted, ${cause}`;
+}
+
+export function describePaths(changes: readonly { path: string }[]): string {
+  const paths = changes.slice(0, SHOWN_PATHS).map(({ path }) => path);
+  return paths.join(', ') + (changes.length > SHOWN_PATHS ? ` and ${changes.length - SHOWN_PATHS} more` : '');
 }
 
 export function describeWarning({ resource, message }: Warning): string {

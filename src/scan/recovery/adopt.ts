@@ -4,8 +4,8 @@ import { MASK } from '../../manifest/credentials.js';
 import { graft } from '../../manifest/graft.js';
 import { stringifyJson } from '../../manifest/json-text.js';
 import { neat } from '../../manifest/neat.js';
+import type { Drifted } from '../inspector.js';
 import type { FoundChange } from '../report.js';
-import type { Drifted } from '../scan.js';
 import { NeedsHands, patchSource } from './source-edit.js';
 
 export interface Adoption {

@@ -8,8 +8,8 @@ import { covers } from '../../manifest/pattern.js';
 import { holdsUnknown } from '../../manifest/unknown.js';
 import type { Policy } from '../../policy/policy.js';
 import type { Evidence } from '../evidence.js';
+import type { Drifted } from '../inspector.js';
 import type { FoundChange } from '../report.js';
-import type { Drifted } from '../scan.js';
 
 export interface Restoration extends Pick<Drifted, 'finding' | 'declared' | 'evidence'> {
   /** What is put back. */

@@ -1,7 +1,9 @@
 // Writes a planned restoration. It never overwrites a change that was made after the plan.
+import { annotationOf } from '../../admission/drift-record.js';
 import { type Api, ApiError, isConflict } from '../../cluster/api.js';
 import { discoverKind } from '../../cluster/discovery.js';
 import { getObject, writeObject } from '../../cluster/objects.js';
+import { GRANT_ANNOTATION } from '../../manifest/annotations.js';
 import { isCrd } from '../../manifest/catalog.js';
 import { maskText } from '../../manifest/credentials.js';
 import { diff } from '../../manifest/diff.js';
@@ -54,7 +56,10 @@ async function unchanged(
   const fresh = evidence && (await getObject(api, kind, declared.key));
   if (!evidence || !fresh) return undefined;
   const { catalog, object } = evidence;
-  const isSame = stringAt(fresh, 'metadata', 'uid') === stringAt(object, 'metadata', 'uid');
+  // A break-glass window that has opened since is no part of the content, but was not in the plan either.
+  const isSame =
+    stringAt(fresh, 'metadata', 'uid') === stringAt(object, 'metadata', 'uid') &&
+    annotationOf(fresh, GRANT_ANNOTATION) === annotationOf(object, GRANT_ANNOTATION);
   return isSame && diff(catalog.formOf(object), catalog.formOf(fresh)).length === 0 ? fresh : undefined;
 }
 

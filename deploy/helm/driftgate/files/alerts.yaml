@@ -42,3 +42,41 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: Reviews come near the 2 s after which the API server admits them unseen.
+      - alert: DriftgateDrift
+        expr: sum by (namespace) (driftgate_drifted_objects{cause!~"pending-sync|bypassed-admission"}) > 0
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} objects differ from Git. Run driftgate diff."
+      - alert: DriftgateAdmissionBypassed
+        expr: sum by (namespace) (driftgate_drifted_objects{cause="bypassed-admission"}) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: An object was changed by a write that the gate never saw.
+      - alert: DriftgateSyncStuck
+        expr: sum by (namespace) (driftgate_drifted_objects{cause="pending-sync"}) > 0
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: Git has been ahead of the cluster for an hour.
+      - alert: DriftgateFight
+        expr: driftgate_fights > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Two writers keep undoing each other. Run driftgate audit list --type fight.
+      - alert: DriftgateScanIncomplete
+        expr: driftgate_scan_errors > 0
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: Some of what Git holds cannot be read or watched. The leader's log says what.
+      - alert: DriftgateNotificationsLost
+        expr: increase(driftgate_notifications_total{result=~"failed|dropped"}[30m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Notifications are not reaching their webhook.
+      - alert: DriftgateRestoreFailing
+        expr: increase(driftgate_restores_total{result="failed"}[30m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: An automatic restore has failed. Run driftgate audit list --type restore.

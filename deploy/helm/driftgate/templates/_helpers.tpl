@@ -20,13 +20,18 @@ labels:
 {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}{{ with .Values.image.digest }}@{{ . }}{{ end }}
 {{- end }}
 
-{{/* RBAC rules with the given verbs for every protected kind. Takes the root and the verbs. */}}
+{{/* The scan's values. An upgrade with --reuse-values may bring none. */}}
+{{- define "driftgate.scan" -}}
+{{ mergeOverwrite (dict "enabled" true "interval" "10m" "reports" true) (.Values.scan | default dict) | toJson }}
+{{- end }}
+
+{{/* RBAC rules for the kinds of some policies. Takes the root, the policies and the verbs. */}}
 {{- define "driftgate.kindRules" -}}
-{{- $root := index . 0 }}
-{{- $verbs := index . 1 }}
-{{- $kinds := $root.Files.Get "files/default-kinds.yaml" | fromYamlArray }}
-{{- range $root.Values.policies }}
-{{- $kinds = concat $kinds (dig "spec" "match" "kinds" list .) }}
+{{- $defaults := (index . 0).Files.Get "files/default-kinds.yaml" | fromYamlArray }}
+{{- $verbs := index . 2 }}
+{{- $kinds := list }}
+{{- range index . 1 }}
+{{- $kinds = concat $kinds (dig "spec" "match" "kinds" $defaults .) }}
 {{- end }}
 {{- $groups := dict }}
 {{- range uniq $kinds }}

@@ -1,4 +1,6 @@
 {{- $certificates := .Values.certificates }}
+{{- $scan := include "driftgate.scan" . | fromJson }}
+{{- $notifications := .Values.notifications | default dict }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -54,6 +56,18 @@ spec:
             {{- end }}
             {{- with .Values.clusterName }}
             - {{ print "--cluster-name=" . | quote }}
+            {{- end }}
+            {{- if $scan.enabled }}
+            - --scan-interval={{ $scan.interval }}
+            {{- if not $scan.reports }}
+            - --no-reports
+            {{- end }}
+            {{- else }}
+            - --no-scan
+            {{- end }}
+            {{- if $notifications.secretName }}
+            - --notify-url-file=/etc/driftgate/notifications/url
+            - --notify-format={{ $notifications.format | default "json" }}
             {{- end }}
             {{- with .Values.webhook }}
             {{- if .register }}
@@ -116,6 +130,9 @@ spec:
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
             - {name: policy, mountPath: /etc/driftgate/policy, readOnly: true}
+            {{- if $notifications.secretName }}
+            - {name: notifications, mountPath: /etc/driftgate/notifications, readOnly: true}
+            {{- end }}
             {{- if .Values.credentialsSecret }}
             - {name: credentials, mountPath: /etc/driftgate/credentials, readOnly: true}
             {{- end }}
@@ -128,6 +145,9 @@ spec:
       volumes:
         - {name: tmp, emptyDir: {}}
         - {name: policy, configMap: {name: driftgate}}
+        {{- with $notifications.secretName }}
+        - {name: notifications, secret: {secretName: {{ quote . }}}}
+        {{- end }}
         {{- with .Values.credentialsSecret }}
         - {name: credentials, secret: {secretName: {{ quote . }}}}
         {{- end }}

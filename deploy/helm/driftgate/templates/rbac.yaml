@@ -1,3 +1,4 @@
+{{- $scan := include "driftgate.scan" . | fromJson }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -14,13 +15,19 @@ kind: ClusterRole
 metadata:
   {{- include "driftgate.metadata" (list . "driftgate" "cluster") | nindent 2 }}
 rules:
-  {{- include "driftgate.kindRules" (list . (list "get" "list" "watch")) | trim | nindent 2 }}
+  {{- include "driftgate.kindRules" (list . (prepend (.Values.policies | default list) dict) (list "get" "list" "watch")) | trim | nindent 2 }}
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [get]
   - apiGroups: [""]
     resources: [events]
     verbs: [create]
+  {{- if and $scan.enabled $scan.reports }}
+  - apiGroups: [wgpolicyk8s.io]
+    resources: [policyreports, clusterpolicyreports]
+    resourceNames: [driftgate]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     resourceNames: [driftgate, zz-driftgate]

@@ -1,20 +1,20 @@
 // Rows of users' text as a table or as CSV, inert in a terminal and in a spreadsheet.
-import { printable } from '../manifest/text.js';
+import { printable } from '../../manifest/text.js';
 
 type Cells = readonly (string | number)[];
-
-/** A longer cell pushes its own row along, and no other. */
-const MAX_WIDTH = 60;
 
 /** Columns widen as rows come, so that a table can be streamed. */
 export class Table {
   private readonly widths: number[] = [];
 
+  /** A longer cell pushes its own row along, and no other. */
+  constructor(private readonly maxWidth = 60) {}
+
   format(rows: readonly Cells[]): string {
     const texts = rows.map((cells) => cells.map((cell) => printable(String(cell)) || '-'));
     for (const cells of texts) {
-      for (const [column, { length }] of cells.entries()) {
-        if (length <= MAX_WIDTH) this.widths[column] = Math.max(this.widths[column] ?? 0, length);
+      for (const [column, { length }] of cells.length > 1 ? cells.entries() : []) {
+        if (length <= this.maxWidth) this.widths[column] = Math.max(this.widths[column] ?? 0, length);
       }
     }
     const line = (cells: string[]): string =>

@@ -1,0 +1,23 @@
+{{- $restoring := list }}
+{{- range .Values.policies }}
+{{- if dig "spec" "autoRestore" "causes" list . }}
+{{- $restoring = append $restoring . }}
+{{- end }}
+{{- end }}
+{{- if and .Values.rbac.autoRestore $restoring }}
+# Neither create nor delete, and no right to grant more through a Role than the gate holds itself.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  {{- include "driftgate.metadata" (list . "driftgate-restore" "cluster") | nindent 2 }}
+rules:
+  {{- include "driftgate.kindRules" (list . $restoring (list "update")) | trim | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  {{- include "driftgate.metadata" (list . "driftgate-restore" "cluster") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: driftgate-restore}
+subjects:
+  - {kind: ServiceAccount, name: driftgate, namespace: {{ .Release.Namespace | quote }}}
+{{- end }}

@@ -1,0 +1,45 @@
+// The user's own command, on the user's terminal and never through a shell.
+import { type ChildProcess, spawn } from 'node:child_process';
+import { causeOf } from '../manifest/input-error.js';
+import { stringsAt } from '../manifest/json.js';
+import { maskedObject } from '../manifest/mask.js';
+import type { CommandOutcome } from '../scan/verdict/verdict.js';
+import { STOP_SIGNALS } from './signals.js';
+
+export class ForegroundCommand {
+  private child: ChildProcess | undefined;
+  private interruption: NodeJS.Signals | undefined;
+
+  /** From here on a signal ends the command and not this process, which has yet to say what it saw. */
+  constructor(
+    private readonly args: readonly string[],
+    private readonly outputTo: 'stdout' | 'stderr',
+  ) {
+    for (const name of STOP_SIGNALS) {
+      process.on(name, () => {
+        this.interruption ??= name;
+        // A terminal has sent Ctrl-C to the command already, and a second one would cut its clean-up short.
+        if (name !== 'SIGINT' || !(process.stdin.isTTY || process.stderr.isTTY)) this.child?.kill(name);
+      });
+    }
+  }
+
+  /** Never rejects. */
+  run(): Promise<CommandOutcome> {
+    const [program = '', ...rest] = this.args;
+    const args = stringsAt(maskedObject({ args: [...this.args] }), 'args');
+    if (this.interruption) return Promise.resolve({ args, error: `was not started, because of ${this.interruption}` });
+    return new Promise((resolve) => {
+      const failed = (error: unknown): void => resolve({ args, error: `could not be started: ${causeOf(error)}` });
+      try {
+        this.child = spawn(program, rest, { stdio: ['inherit', process[this.outputTo].fd, 'inherit'] });
+      } catch (error) {
+        return failed(error);
+      }
+      this.child.on('error', failed).on('exit', (status, signal) => {
+        const error = this.interruption && `was interrupted by ${this.interruption}`;
+        resolve({ args, status: status ?? undefined, signal: signal ?? undefined, error });
+      });
+    });
+  }
+}

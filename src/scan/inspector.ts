@@ -1,0 +1,105 @@
+// Judges one object against Git. A scan and a watch both see objects through this.
+import type { Declared } from '../admission/facts.js';
+import type { BaselineIndex } from '../baseline/baseline-index.js';
+import { Catalog } from '../manifest/catalog.js';
+import type { Change } from '../manifest/diff.js';
+import type { JsonObject } from '../manifest/json.js';
+import { kindId, type ObjectKey } from '../manifest/key.js';
+import { isHook, markingsOf } from '../manifest/owners.js';
+import { isReplicas } from '../manifest/seal.js';
+import { type Policy, policyOrDefault } from '../policy/policy.js';
+import { autoscalingOf } from './autoscaled.js';
+import type { Batch } from './batches.js';
+import { attribute } from './cause.js';
+import { Evidence } from './evidence.js';
+import { driftedFinding, extraFinding, missingFinding, toleratedIn } from './findings.js';
+import type { Finding, Tolerated } from './report.js';
+import { sift } from './sift.js';
+import type { Surroundings } from './surroundings.js';
+
+export interface Standard {
+  policies: readonly Policy[];
+  baseline: BaselineIndex;
+}
+
+/** One object at one moment. Only `finding` and `tolerated` are masked. */
+export interface Sighting {
+  key: ObjectKey;
+  /** Absent if Git does not hold it. */
+  declared?: Declared;
+  /** Absent if the cluster does not. */
+  object?: JsonObject;
+  /** There when both do. */
+  evidence?: Evidence;
+  finding?: Finding;
+  /** In the order of the finding's changes. */
+  changes: readonly Change[];
+  tolerated?: readonly Tolerated[];
+}
+
+/** An object in Git that has drifted or is missing. */
+export interface Drifted extends Sighting {
+  declared: Declared;
+  finding: Finding;
+}
+
+export function isDrifted(sighting: Sighting): sighting is Drifted {
+  return sighting.declared !== undefined && sighting.finding !== undefined;
+}
+
+export class Inspector {
+  private readonly catalog: Catalog;
+  private readonly changeTimes = new Map<string, Promise<number | undefined>>();
+
+  constructor(
+    readonly standard: Standard,
+    batches: readonly Pick<Batch, 'served'>[],
+  ) {
+    // A CRD in Git says more than discovery does, to someone who may not read the cluster's own.
+    const served = batches.flatMap((batch) => batch.served ?? []);
+    this.catalog = new Catalog([...served, ...standard.baseline.kinds, ...served.filter(({ versions }) => versions)]);
+  }
+
+  async compare(declared: Declared, object: JsonObject, surroundings: Surroundings): Promise<Sighting> {
+    const { key } = declared;
+    const policy = policyOrDefault(this.standard.policies, key);
+    const evidence = new Evidence(declared, object, this.catalog);
+    const sifted = sift(evidence, policy);
+    const replicas = sifted.drift.find(({ path }) => isReplicas(path, key, this.catalog));
+    const autoscaling = replicas && (await autoscalingOf(key, this.standard.baseline, policy, surroundings));
+    const changes = sifted.drift.filter((change) => change !== replicas || autoscaling !== 'rightful');
+    const sighting = { key, declared, object, evidence, changes, tolerated: toleratedIn(evidence, sifted) };
+    if (changes.length === 0) return sighting;
+
+    const changedAt = await this.changedAt(declared);
+    const finding = driftedFinding(evidence, changes, policy, (change) => {
+      const attribution = attribute(change, changes, evidence, changedAt);
+      const isAutoscalers = change === replicas && attribution.manager === 'kube-controller-manager';
+      return isAutoscalers && typeof autoscaling === 'object' ? autoscaling : attribution;
+    });
+    return { ...sighting, finding };
+  }
+
+  /** `lastSyncAt` is the latest sync of any other object; 0 if that is not known. */
+  async missing(declared: Declared, lastSyncAt: number): Promise<Sighting> {
+    const finding = missingFinding(declared, await this.changedAt(declared), lastSyncAt);
+    return { key: declared.key, declared, finding, changes: [] };
+  }
+
+  /** For an object that Git lacks. It is a finding if a GitOps tool's marker claims it. */
+  undeclared(key: ObjectKey, object: JsonObject): Sighting {
+    const [marking] = markingsOf(object, key, policyOrDefault(this.standard.policies, key).managedBy);
+    // Endpoints take their Service's labels, and name no owner.
+    const isExtra = marking && !isHook(object) && kindId(key) !== 'Endpoints';
+    return { key, object, finding: isExtra ? extraFinding(key, object, marking.owner) : undefined, changes: [] };
+  }
+
+  private async changedAt({ origin, file, rendering }: Declared): Promise<number> {
+    const { snapshots } = this.standard.baseline;
+    const index = snapshots.findIndex((snapshot) => snapshot.origin === origin);
+    const id = `${index} ${rendering?.entry ?? file}`;
+    const time = this.changeTimes.get(id) ?? snapshots[index]?.changedAt(rendering?.inputs ?? [file]);
+    if (time) this.changeTimes.set(id, time);
+    return (await time) ?? 0;
+  }
+}

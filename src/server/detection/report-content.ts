@@ -1,0 +1,117 @@
+// What the PolicyReports hold. More people can read them than the objects, so they name paths and never values.
+import { formatPlace } from '../../manifest/input-error.js';
+import { type JsonObject, objectsAt, stringAt } from '../../manifest/json.js';
+import { stringifyJson } from '../../manifest/json-text.js';
+import { type ObjectKey, splitApiVersion } from '../../manifest/key.js';
+import { printable, shorten } from '../../manifest/text.js';
+import { describeFight } from '../../scan/format/events.js';
+import { describePaths, describeStatus } from '../../scan/format/wording.js';
+import type { Fight } from '../../scan/live/events.js';
+import type { Outstanding } from '../../scan/live/ledger.js';
+import type { Cause } from '../../scan/report.js';
+import { orderOf, sortedBy } from '../../scan/tally.js';
+
+export const REPORT_API = 'wgpolicyk8s.io/v1alpha2';
+export const REPORT_NAME = 'driftgate';
+export const OMITTED_ANNOTATION = 'driftgate.dev/omitted-results';
+
+export const MAX_REPORTS = 200;
+export const MAX_RESULTS = 250;
+export const MAX_REPORT_BYTES = 256 * 1024;
+const MAX_TEXT = 1000;
+
+/** The gravest first. */
+const SEVERITIES: Record<Cause, string> = {
+  'bypassed-admission': 'critical',
+  manual: 'high',
+  'other-tool': 'medium',
+  unknown: 'medium',
+  'pending-sync': 'info',
+};
+
+/** With no timestamp, and nothing else that a restart or an unrelated commit would change. */
+export function resultFor(
+  { key, finding, apiVersion, uid }: Outstanding,
+  policy: string,
+  fight: Fight | undefined,
+): JsonObject {
+  const { status, cause, manager, user, source, changes } = finding;
+  const text = (value: string | undefined): string | undefined => value && shorten(printable(value), MAX_TEXT);
+  const sentences = [
+    describeStatus(finding),
+    changes.length > 0 && describePaths(changes),
+    fight && describeFight(fight),
+  ];
+  const result = {
+    source: 'driftgate',
+    category: 'Drift',
+    policy,
+    rule: cause,
+    result: cause === 'pending-sync' ? 'warn' : 'fail',
+    severity: SEVERITIES[cause],
+    message: text(sentences.filter(Boolean).join('; ')),
+    resources: [{ apiVersion, kind: key.kind, namespace: key.namespace || undefined, name: key.name, uid }],
+    properties: {
+      status,
+      cause,
+      manager: text(manager),
+      user: text(user),
+      file: text(source && formatPlace(source)),
+      fight: text(fight?.writers.join(', ')),
+    },
+  };
+  // As the server will give it back: with no undefined in it.
+  return JSON.parse(JSON.stringify(result)) as JsonObject;
+}
+
+export function subjectOf(result: JsonObject): ObjectKey {
+  const [reference] = objectsAt(result, 'resources');
+  const [apiVersion = '', kind = '', namespace = '', name = ''] = ['apiVersion', 'kind', 'namespace', 'name'].map(
+    (field) => stringAt(reference, field),
+  );
+  return { group: splitApiVersion(apiVersion).group, kind, namespace, name };
+}
+
+/**
+ * By namespace. The empty one is the ClusterPolicyReport, which also takes the results of a namespace that cannot
+ * hold a report, and of those beyond the bound.
+ */
+export function reportsFor(
+  results: readonly JsonObject[],
+  canHold: (namespace: string) => boolean,
+): Map<string, JsonObject> {
+  const ranks = Object.values(SEVERITIES);
+  const rankOf = (result: JsonObject): string =>
+    `${ranks.indexOf(String(result.severity))} ${orderOf(subjectOf(result))}`;
+  const groups = new Map<string, JsonObject[]>([['', []]]);
+  for (const result of sortedBy(results, rankOf)) {
+    const { namespace } = subjectOf(result);
+    if (!groups.has(namespace) && groups.size <= MAX_REPORTS && canHold(namespace)) groups.set(namespace, []);
+    (groups.get(namespace) ?? groups.get(''))?.push(result);
+  }
+  return new Map(
+    [...groups].flatMap(([namespace, some]) => (some.length > 0 ? [[namespace, reportOf(namespace, some)]] : [])),
+  );
+}
+
+function reportOf(namespace: string, all: readonly JsonObject[]): JsonObject {
+  let bytes = 0;
+  const results = all.slice(0, MAX_RESULTS).filter((result) => {
+    bytes += Buffer.byteLength(stringifyJson(result)) + 1;
+    return bytes <= MAX_REPORT_BYTES;
+  });
+  const count = (outcome: string): number => all.filter(({ result }) => result === outcome).length;
+  return {
+    apiVersion: REPORT_API,
+    kind: namespace ? 'PolicyReport' : 'ClusterPolicyReport',
+    metadata: {
+      name: REPORT_NAME,
+      namespace: namespace || undefined,
+      labels: { 'app.kubernetes.io/managed-by': 'driftgate' },
+      annotations:
+        results.length < all.length ? { [OMITTED_ANNOTATION]: String(all.length - results.length) } : undefined,
+    },
+    summary: { pass: 0, fail: count('fail'), warn: count('warn'), error: 0, skip: 0 },
+    results,
+  };
+}
