@@ -63,6 +63,7 @@ export interface CallOptions {
   contentType?: string;
   onWarning?: (text: string) => void;
   signal?: AbortSignal;
+  parse?: (text: string) => Promise<JsonObject>;
 }
 
 export class Api {
@@ -108,7 +109,7 @@ export class Api {
     if (status < 200 || status >= 300) throw refusal(status, text);
     if (!text.trimStart().startsWith('{'))
       throw new ApiError(`${this.location} does not answer as a Kubernetes API server`);
-    return parseJsonObject(text);
+    return (options.parse ?? parseJsonObject)(text);
   }
 
   /** The body of a watch, for as long as the server sends it. */
@@ -136,7 +137,7 @@ export class Api {
   private async patiently(method: string, path: string, call: CallOptions): Promise<Answer> {
     for (let attempt = 1; ; attempt++) {
       const response = await this.open(method, path, call, 'gzip');
-      const body = await buffer(response);
+      const body = Buffer.concat(await response.toArray());
       for (const warning of response.headersDistinct.warning ?? [])
         call.onWarning?.(warning.replace(/^299 - "|"$/g, ''));
       const text = String(response.headers['content-encoding'] === 'gzip' ? await unzip(body) : body);

@@ -1,8 +1,10 @@
 // Reads objects by kind.
-import { type JsonObject, listAt, objectsAt, stringAt } from '../manifest/json.js';
+import { type JsonObject, listAt, objectsAt, stringAt, stringsAt } from '../manifest/json.js';
+import { parseJsonObject } from '../manifest/json-text.js';
 import { apiVersionOf, type ObjectKey } from '../manifest/key.js';
 import type { KindInfo } from '../manifest/kinds.js';
 import type { Api, CallOptions } from './api.js';
+import { splitList } from './split-list.js';
 
 export const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 
@@ -64,17 +66,20 @@ export interface ListOptions extends CallOptions {
   pageSize?: number;
 }
 
-/** A kind that the cluster lacks has no objects. */
+/** Each object is parsed as it is taken. A kind that the cluster lacks has no objects. */
 export async function* listPages(
   api: Api,
   kind: KindInfo,
   namespace: string,
   options?: ListOptions,
-): AsyncGenerator<JsonObject[]> {
+): AsyncGenerator<Iterable<JsonObject>> {
   // Items of a list carry no type of their own.
   const type = { apiVersion: apiVersionOf(kind), kind: kind.kind };
-  for await (const page of pages(api, `${collectionPath(kind, namespace)}?`, options)) {
-    yield objectsAt(page, 'items').map((item) => Object.assign(item, type));
+  function* parsed(texts: readonly string[]): Generator<JsonObject> {
+    for (const text of texts) yield Object.assign(parseJsonObject(text), type);
+  }
+  for await (const page of pages(api, `${collectionPath(kind, namespace)}?`, { ...options, parse: splitList })) {
+    yield parsed(stringsAt(page, 'items'));
   }
 }
 

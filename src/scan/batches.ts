@@ -7,6 +7,7 @@ import { stringAt } from '../manifest/json.js';
 import { type GroupKind, isSecret, kindId, parseKindId, splitApiVersion } from '../manifest/key.js';
 import type { KindInfo } from '../manifest/kinds.js';
 import { type Policy, protectedKinds } from '../policy/policy.js';
+import { inTurns } from './in-turns.js';
 import type { ScanError } from './report.js';
 import { type Scope, selectsKey } from './scope.js';
 
@@ -30,32 +31,27 @@ export async function planBatches(
 ): Promise<Batch[]> {
   const batches = new Map<string, Batch>();
   const kinds = new Set<string>();
-  const add = (kind: GroupKind, version?: string): Batch => {
-    const id = `${kindId(kind)} ${version}`;
+  const open = (kind: GroupKind, version?: string): Batch => {
     const isWanted =
       scope.targets.length === 0 ||
       scope.targets.some((target) => target.kinds.some((each) => kindId(each) === kindId(kind)));
     const isReadable = !isSecret(kind) || protectedKinds(policies).includes('Secret');
     const seeksExtra = scope.extra && isWanted && isReadable && !kinds.has(kindId(kind));
-    const batch = batches.get(id) ?? {
-      kind: { group: kind.group, kind: kind.kind },
-      version,
-      declared: [],
-      seeksExtra,
-    };
-    batches.set(id, batch);
+    const batch = { kind: { group: kind.group, kind: kind.kind }, version, declared: [], seeksExtra };
+    batches.set(`${kindId(kind)} ${version}`, batch);
     kinds.add(kindId(kind));
     return batch;
   };
-  for (const declared of baseline.all()) {
-    add(declared.key, splitApiVersion(stringAt(declared.manifest, 'apiVersion') ?? '').version).declared.push(declared);
-  }
-  for (const id of protectedKinds(policies)) if (!kinds.has(id)) add(parseKindId(id));
-
   // Until the cluster has answered, any kind may turn out to have no namespace.
   const mayBeSelected = ({ key }: Declared): boolean =>
     selectsKey(scope, key) || selectsKey(scope, { ...key, namespace: '' });
-  const needed = [...batches.values()].filter((batch) => batch.seeksExtra || batch.declared.some(mayBeSelected));
+  await inTurns(baseline.all(), (declared) => {
+    const { version } = splitApiVersion(stringAt(declared.manifest, 'apiVersion') ?? '');
+    const batch = batches.get(`${kindId(declared.key)} ${version}`) ?? open(declared.key, version);
+    if (mayBeSelected(declared)) batch.declared.push(declared);
+  });
+  for (const id of protectedKinds(policies)) if (!kinds.has(id)) open(parseKindId(id));
+  const needed = [...batches.values()].filter((batch) => batch.seeksExtra || batch.declared.length > 0);
   return Promise.all(needed.map((batch) => described(api, batch, scope)));
 }
 
@@ -75,8 +71,10 @@ async function described(api: Api, batch: Batch, scope: Scope): Promise<Batch> {
   } catch (cause) {
     error = refusalOf(batch.kind, cause);
   }
-  const declared = batch.declared
-    .map((each) => (served?.namespaced === false ? { ...each, key: { ...each.key, namespace: '' } } : each))
-    .filter(({ key }) => selectsKey(scope, key));
+  const declared: Declared[] = [];
+  await inTurns(batch.declared, (each) => {
+    const placed = served?.namespaced === false ? { ...each, key: { ...each.key, namespace: '' } } : each;
+    if (selectsKey(scope, placed.key)) declared.push(placed);
+  });
   return { ...batch, served, error, declared };
 }

@@ -24,7 +24,7 @@ export interface Reading {
 export async function readBatch(
   api: Api,
   reading: Reading,
-  visit: (objects: JsonObject[]) => unknown,
+  visit: (objects: Iterable<JsonObject>) => unknown,
 ): Promise<ScanError[]> {
   const { kind, wanted, everyIn, byName, pageSize } = reading;
   const attempt = async (namespace: string, read: () => Promise<void>): Promise<ScanError[]> =>

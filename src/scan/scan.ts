@@ -1,11 +1,12 @@
 // Git against the cluster. It only reads.
 import { setTimeout } from 'node:timers/promises';
-import pLimit, { type LimitFunction } from 'p-limit';
+import pLimit from 'p-limit';
 import type { Declared } from '../admission/facts.js';
 import type { Api } from '../cluster/api.js';
 import type { JsonObject } from '../manifest/json.js';
 import { apiVersionOf, keyOf, kindId, objectId } from '../manifest/key.js';
 import { type Batch, planBatches } from './batches.js';
+import { inTurns } from './in-turns.js';
 import { Inspector, type Sighting, type Standard } from './inspector.js';
 import { readBatch } from './read-batch.js';
 import type { Report, ScanError } from './report.js';
@@ -15,9 +16,9 @@ import { Tally } from './tally.js';
 import { Warnings } from './warnings/warnings.js';
 import { timeOf } from './writers.js';
 
-/** A page is parsed in one go, and a review that arrives meanwhile has to wait. */
-const BACKGROUND_PAGE_SIZE = 25;
-const BACKGROUND_REST_MS = 2;
+/** Small enough that the API server does not compress a page, and spends only a moment on it. */
+const BACKGROUND_PAGE_SIZE = 20;
+const BACKGROUND_REST_MS = 5;
 /** Up to this many objects, asking for each is cheaper than a list. */
 const MAX_SEPARATE_GETS = 25;
 
@@ -48,7 +49,7 @@ class Scan {
   private readonly surroundings: Surroundings;
   private readonly warnings: Warnings | undefined;
   private readonly tally = new Tally();
-  private readonly objects: LimitFunction;
+  private readonly objects = pLimit(PARALLEL_REQUESTS);
   private readonly missing: Declared[] = [];
   private lastSyncAt = 0;
   private readonly total: number;
@@ -61,13 +62,12 @@ class Scan {
     this.inspector = new Inspector(input, batches);
     this.surroundings = new Surroundings(input.api);
     this.warnings = input.background ? undefined : new Warnings(this.surroundings);
-    this.objects = pLimit(input.background ? 1 : PARALLEL_REQUESTS);
     this.total = batches.reduce((sum, { declared }) => sum + declared.length, 0);
   }
 
   async run(): Promise<Report> {
     this.tally.errors.push(...this.input.sourceErrors);
-    await pLimit(this.objects.concurrency).map(this.batches, (batch) => this.read(batch));
+    await pLimit(this.input.background ? 1 : PARALLEL_REQUESTS).map(this.batches, (batch) => this.read(batch));
     await this.inspectEach(this.missing, (declared) => this.inspector.missing(declared, this.lastSyncAt));
     return this.tally.report(this.input.baseline.snapshots, (await this.warnings?.find()) ?? []);
   }
@@ -76,10 +76,10 @@ class Scan {
     const { api, scope, policies, background } = this.input;
     const isSelected = ({ manifest }: Declared): boolean => selectsLabels(scope, manifest);
     const waiting = new Map<string, Declared>();
-    for (const declared of batch.declared) {
+    await inTurns(batch.declared, (declared) => {
       if (mayRead(policies, declared.key)) waiting.set(objectId(declared.key), declared);
       else if (isSelected(declared)) this.tally.skippedSecrets++;
-    }
+    });
     if (!batch.served) return this.notServed(batch, [...waiting.values()].filter(isSelected));
 
     const isNamed = scope.targets.length > 0 && scope.targets.every(({ name }) => name);
@@ -105,19 +105,20 @@ class Scan {
     }
   }
 
-  private async inspectEach<T>(
-    items: readonly T[],
-    inspect: (item: T) => Promise<Sighting | undefined>,
-  ): Promise<void> {
+  private async inspectEach<T>(items: Iterable<T>, inspect: (item: T) => Promise<Sighting | undefined>): Promise<void> {
     const { background, onSighting } = this.input;
-    await this.objects.map(items, async (item) => {
-      background?.throwIfAborted();
+    const take = async (item: T): Promise<void> => {
       const sighting = await inspect(item);
       if (!sighting) return;
       this.tally.add(sighting);
       await onSighting?.(sighting);
-      if (background) await setTimeout(BACKGROUND_REST_MS);
-    });
+    };
+    if (!background) return void (await this.objects.map(items, take));
+    for (const item of items) {
+      await take(item);
+      await setTimeout(BACKGROUND_REST_MS);
+      background.throwIfAborted();
+    }
   }
 
   private notServed({ kind, version = '', error }: Batch, declared: readonly Declared[]): void {

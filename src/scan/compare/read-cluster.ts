@@ -83,7 +83,7 @@ export async function readObjects(api: Api, wanted: Wanted, map: NamespaceMap): 
         byName: isNamespace(kind),
       };
       return await readBatch(api, reading, (page) =>
-        held.push(...page.map((object) => ({ key: keyOf(object), object }))),
+        held.push(...Array.from(page, (object) => ({ key: keyOf(object), object }))),
       );
     } catch (error) {
       return [refusalOf(kind, error)];

@@ -8,6 +8,7 @@ import { isSecret, kindId } from '../../manifest/key.js';
 import type { KindInfo } from '../../manifest/kinds.js';
 import type { Policy } from '../../policy/policy.js';
 import { type Batch, refusalOf } from '../batches.js';
+import { inTurns } from '../in-turns.js';
 import type { ScanError } from '../report.js';
 import { mayRead, type Scope } from '../scope.js';
 
@@ -51,8 +52,9 @@ export class KindWatches {
         wanted.add(collectionPath(kind, namespace));
         return this.ensure(kind, namespace);
       };
-      const inGit = declared.flatMap(({ key }) => (mayRead(policies, key) ? key.namespace : []));
-      const namespaces = new Set(seeksExtra ? [kind.namespaced ? (scope.namespace ?? '') : ''] : inGit);
+      const namespaces = new Set<string>();
+      if (seeksExtra) namespaces.add(kind.namespaced ? (scope.namespace ?? '') : '');
+      else await inTurns(declared, ({ key }) => mayRead(policies, key) && namespaces.add(key.namespace));
       if (namespaces.size > 1 && !isSecret(kind)) {
         if (await want('')) return;
         wanted.delete(collectionPath(kind, ''));

@@ -47,8 +47,8 @@ export class Ledger {
     return this.judged.get(objectId(key));
   }
 
-  judgedKeys(): ObjectKey[] {
-    return Array.from(this.judged.values(), ({ key }) => key);
+  allJudged(): Iterable<Declared> {
+    return this.judged.values();
   }
 
   /** Would recording this start or change a finding? */

@@ -6,6 +6,7 @@ import { getObject } from '../../cluster/objects.js';
 import { type JsonObject, stringAt } from '../../manifest/json.js';
 import { apiVersionOf, keyOf, kindId, type ObjectKey, objectId } from '../../manifest/key.js';
 import { type Batch, planBatches } from '../batches.js';
+import { inTurns } from '../in-turns.js';
 import { Inspector, type Sighting, type Standard } from '../inspector.js';
 import type { Report, ScanError } from '../report.js';
 import { type ScanInput, scan } from '../scan.js';
@@ -116,11 +117,11 @@ export class Monitor {
   }
 
   /** Ends the drift of objects that Git or the policy no longer covers. */
-  forgetDeparted(): void {
-    const { baseline, policies } = this.standard();
-    for (const key of this.ledger.judgedKeys()) {
+  forgetDeparted(): Promise<void> {
+    return inTurns(this.ledger.allJudged(), ({ key }) => {
+      const { baseline, policies } = this.standard();
       if (!baseline.find(key) || !mayRead(policies, key)) this.record({ key, changes: [] }, 'scan');
-    }
+    });
   }
 
   expireFights(): void {

@@ -1,8 +1,8 @@
 // When a monitor scans: at the start, at an interval, after a gap, and on each new commit or policy.
-import { setImmediate } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { repeat, Trigger, untilStopped } from '../../cluster/repeat.js';
 import { objectId } from '../../manifest/key.js';
+import { inTurns } from '../in-turns.js';
 import type { Standard } from '../inspector.js';
 import type { Report } from '../report.js';
 import type { Monitor } from './monitor.js';
@@ -44,7 +44,7 @@ export async function patrol(
   const cover = async (): Promise<number> => {
     const standard = monitor.standard();
     const isNew = !isSameStandard(standard, covered);
-    if (isNew) monitor.forgetDeparted();
+    if (isNew) await monitor.forgetDeparted();
     const hasNewWatch = await monitor.cover();
     // A full scan takes its time, so what the commit touched goes first.
     if (isNew && monitor.hasScanned) await monitor.scan({ background: signal, ids: await touchedByCommit(monitor) });
@@ -73,13 +73,12 @@ function isSameStandard(a: Standard, b: Standard | undefined): boolean {
 
 async function touchedByCommit(monitor: Monitor): Promise<Set<string>> {
   const ids = new Set<string>();
-  for (const { key, manifest } of monitor.standard().baseline.all()) {
-    const former = monitor.ledger.judgedBy(key)?.manifest;
-    if (former === manifest) continue;
-    // A renderer makes all of its objects anew, of which few differ.
-    if (!isDeepStrictEqual(former, manifest))
-      for (const namespace of [key.namespace, '']) ids.add(objectId({ ...key, namespace }));
-    await setImmediate();
-  }
+  await inTurns(monitor.standard().baseline.all(), ({ key, manifest }) => {
+    // Git may not know that a custom kind has no namespace.
+    const keys = [key, { ...key, namespace: '' }];
+    const former = keys.map((each) => monitor.ledger.judgedBy(each)).find(Boolean);
+    // By value, as a renderer makes all of its objects anew.
+    if (!isDeepStrictEqual(former?.manifest, manifest)) for (const each of keys) ids.add(objectId(each));
+  });
   return ids;
 }
