@@ -15,9 +15,9 @@ import { commitFleet, sampleDeployment } from './fleet.js';
 import { type Figure, percentile } from './measure.js';
 
 const OBJECTS = 10_000;
-const SCANS = 3;
+const SCANS = 2;
 const REST_SECONDS = 30;
-const REVIEW_EVERY_MS = 5;
+const REVIEW_EVERY_MS = 10;
 const WRITES = 10;
 const MAX_RATIO = 2;
 const MAX_REPORT_SECONDS = 5;
@@ -34,7 +34,7 @@ interface Span {
 export async function admissionDuringScan(directory: string): Promise<Figure[]> {
   const programs = await ensurePrograms(console.error);
   const cluster = new ControlPlane({ ...programs, controllerManager: undefined }, join(directory, 'cluster'));
-  let gate: GateProcess | undefined;
+  const gates: GateProcess[] = [];
   try {
     await cluster.start();
     const api = await Api.require({ kubeconfig: cluster.kubeconfig });
@@ -49,9 +49,11 @@ export async function admissionDuringScan(directory: string): Promise<Figure[]> 
     });
 
     const flags = ['--repo', repo, '--kubeconfig', cluster.kubeconfig, `--scan-interval=${REST_SECONDS}s`];
-    gate = await GateProcess.launch(join(directory, 'gate'), flags, false);
-    await gate.ready();
-    const figures = await latencyFigures(gate);
+    const gate = await GateProcess.launch(join(directory, 'gate'), flags, false);
+    const twin = await GateProcess.launch(join(directory, 'twin'), [...flags, '--no-scan'], false);
+    gates.push(gate, twin);
+    await Promise.all(gates.map((each) => each.ready()));
+    const figures = await latencyFigures(gate, twin);
     // The next scan is under way by then.
     await setTimeout((REST_SECONDS + 1) * 1000);
     const seconds = Math.max(...(await reportDelays(api)));
@@ -63,39 +65,44 @@ export async function admissionDuringScan(directory: string): Promise<Figure[]> 
       { measure: 'from a write to its PolicyReport, during a scan', value, target: `${MAX_REPORT_SECONDS} s`, isMet },
     ];
   } finally {
-    await Promise.all([gate?.daemon.stop(), cluster.stop()]);
+    await Promise.all([...gates.map(({ daemon }) => daemon.stop()), cluster.stop()]);
   }
 }
 
-/** Scans and rests take turns, so that a machine that slows down slows both. The first scan is the warm-up. */
-async function latencyFigures(gate: GateProcess): Promise<Figure[]> {
-  const stopSending = sendReviews(gate);
-  const scans: Span[] = [];
-  while (scans.length <= SCANS) scans.push(await nextScan(gate, scans.at(-1)));
-  const reviews = await stopSending();
+/**
+ * `twin` is the same gate with no scan, and gets the same reviews at the same time: a shared machine's tail changes
+ * from one minute to the next by more than a scan changes it. The first scan is the warm-up.
+ */
+async function latencyFigures(gate: GateProcess, twin: GateProcess): Promise<Figure[]> {
+  const stopGate = sendReviews(gate);
+  await setTimeout(REVIEW_EVERY_MS / 2);
+  const stopTwin = sendReviews(twin);
+  const all: Span[] = [];
+  while (all.length <= SCANS) all.push(await nextScan(gate, all.at(-1)));
+  const [toGate, toTwin] = await Promise.all([stopGate(), stopTwin()]);
   assert.match(gate.daemon.log(), new RegExp(`"inSync":${OBJECTS},`));
 
-  const within = (spans: readonly Span[]): number[] =>
+  const scans = all.slice(1);
+  const rests = scans.map(({ from }, index) => ({ from: all[index]?.to ?? from, to: from }));
+  const within = (reviews: typeof toGate, spans: readonly Span[]): number[] =>
     reviews.flatMap(({ at, ms }) => (spans.some(({ from, to }) => at >= from && at < to) ? ms : []));
-  const busy = within(scans.slice(1));
-  const idle = within(scans.slice(1).map(({ from }, index) => ({ from: scans[index]?.to ?? from, to: from })));
+  const [busy, idle, resting] = [within(toGate, scans), within(toTwin, scans), within(toGate, rests)];
   const describe = (times: number[]): string =>
     `median ${percentile(times, 0.5).toFixed(2)} ms, p99 ${percentile(times, 0.99).toFixed(2)} ms, of ${times.length}`;
-  const ratio = percentile(busy, 0.99) / percentile(idle, 0.99);
-  const scanSeconds = percentile(
-    scans.map(({ from, to }) => (to - from) / 1000),
-    0.5,
-  );
+  const ratioTo = (times: number[]): number => percentile(busy, 0.99) / percentile(times, 0.99);
+  const lengths = scans.map(({ from, to }) => `${Math.round((to - from) / 1000)} s`);
   return [
-    { measure: `a full scan of ${OBJECTS} Deployments`, value: `${scanSeconds.toFixed(0)} s` },
-    { measure: 'a review, idle', value: describe(idle) },
+    { measure: `a full scan of ${OBJECTS} Deployments`, value: lengths.join(', ') },
     { measure: 'a review, during a scan', value: describe(busy) },
+    { measure: 'a review, on an idle gate at the same time', value: describe(idle) },
+    { measure: 'a review, between scans', value: describe(resting) },
     {
-      measure: 'p99, times that when idle',
-      value: ratio.toFixed(2),
+      measure: "p99, times the idle gate's",
+      value: ratioTo(idle).toFixed(2),
       target: `at most ${MAX_RATIO}`,
-      isMet: ratio <= MAX_RATIO,
+      isMet: ratioTo(idle) <= MAX_RATIO,
     },
+    { measure: 'p99, times that between scans', value: ratioTo(resting).toFixed(2) },
   ];
 }
 

@@ -1,6 +1,20 @@
-import { setImmediate } from 'node:timers/promises';
+// Long work in a process that also answers reviews.
+import { setImmediate, setTimeout } from 'node:timers/promises';
 
 const TURN_MS = 0.25;
+const REST_MS = 5;
+const BUSY = 0.7;
+/** So that a scan ends even on a gate that is never quiet. */
+const MAX_RESTS = 10;
+
+/** Longer while the process is busy with other work. */
+export async function rest(): Promise<void> {
+  for (let rests = 0; rests < MAX_RESTS; rests++) {
+    const before = performance.eventLoopUtilization();
+    await setTimeout(REST_MS);
+    if (performance.eventLoopUtilization(before).utilization < BUSY) return;
+  }
+}
 
 /** A loop over all that Git holds, which lets reviews in between its turns. */
 export async function inTurns<T>(items: Iterable<T>, visit: (item: T) => unknown): Promise<void> {

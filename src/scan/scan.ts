@@ -1,12 +1,11 @@
 // Git against the cluster. It only reads.
-import { setTimeout } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import type { Declared } from '../admission/facts.js';
 import type { Api } from '../cluster/api.js';
 import type { JsonObject } from '../manifest/json.js';
 import { apiVersionOf, keyOf, kindId, objectId } from '../manifest/key.js';
 import { type Batch, planBatches } from './batches.js';
-import { inTurns } from './in-turns.js';
+import { inTurns, rest } from './in-turns.js';
 import { Inspector, type Sighting, type Standard } from './inspector.js';
 import { readBatch } from './read-batch.js';
 import type { Report, ScanError } from './report.js';
@@ -18,7 +17,6 @@ import { timeOf } from './writers.js';
 
 /** Small enough that the API server does not compress a page, and spends only a moment on it. */
 const BACKGROUND_PAGE_SIZE = 20;
-const BACKGROUND_REST_MS = 5;
 /** Up to this many objects, asking for each is cheaper than a list. */
 const MAX_SEPARATE_GETS = 25;
 
@@ -116,7 +114,7 @@ class Scan {
     if (!background) return void (await this.objects.map(items, take));
     for (const item of items) {
       await take(item);
-      await setTimeout(BACKGROUND_REST_MS);
+      await rest();
       background.throwIfAborted();
     }
   }

@@ -152,6 +152,17 @@ export function watchSuite(pair) {
       expect(running.stdout).toMatch(output);
     });
 
+    test.concurrent.each([
+      [['--save', 'no/such/verdict.json', '--', 'true'], 'cannot save the verdict: no such file or directory'],
+      [['-o', 'html'], '-o html is for a verdict, which needs a command after --'],
+      [['--'], 'no command follows --'],
+    ])('%j is refused before anything runs', async (args, message) => {
+      expect(await driftgate(['watch', ...args])).toMatchObject({
+        status: 2,
+        stderr: expect.stringContaining(message),
+      });
+    });
+
     test('a signal ends the command, and there is still a verdict', async () => {
       const verdict = await verdictOn(
         (running) => running.child.kill('SIGTERM') && eventually(() => expect(running.stdout).not.toBe('')),
