@@ -18,6 +18,7 @@ const OBJECTS = 10_000;
 const SCANS = 2;
 const REST_SECONDS = 30;
 const REVIEW_EVERY_MS = 10;
+const CONNECTIONS = 16;
 const WRITES = 10;
 const MAX_RATIO = 2;
 const MAX_REPORT_SECONDS = 5;
@@ -119,7 +120,9 @@ async function nextScan(gate: GateProcess, last: Span | undefined): Promise<Span
 
 /** By the clock and not one after another, so that a stall counts for every review that it holds up. */
 function sendReviews(gate: GateProcess): () => Promise<{ at: number; ms: number }[]> {
-  const agent = new Agent({ keepAlive: true, ca: readFileSync(join(gate.certDir, 'ca.crt')) });
+  // Taken in turn, so that all stay open: handshakes are not what is measured. A wait for a free one is.
+  const pool = { keepAlive: true, maxSockets: CONNECTIONS, scheduling: 'fifo' } as const;
+  const agent = new Agent({ ...pool, ca: readFileSync(join(gate.certDir, 'ca.crt')) });
   const body = readFileSync(packageFile('examples/reviews/sync.json'));
   const options = { method: 'POST', agent, headers: { 'content-type': 'application/json' } };
   const send = async (): Promise<{ at: number; ms: number }> => {
@@ -132,7 +135,7 @@ function sendReviews(gate: GateProcess): () => Promise<{ at: number; ms: number 
     assert.match(reply, /"reason":"gitops"/);
     return { at, ms: performance.now() - startedAt };
   };
-  const sent: ReturnType<typeof send>[] = [];
+  const sent = Array.from({ length: CONNECTIONS }, send);
   const timer = setInterval(() => sent.push(send()), REVIEW_EVERY_MS);
   return () => {
     clearInterval(timer);
