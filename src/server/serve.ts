@@ -241,7 +241,9 @@ class GateServer {
       setMaxListeners(0, term);
       this.isLeader = true;
       if (options.lease) log.info('leading');
-      const isOff = (): boolean => cluster?.registrar?.state === 'off';
+      // Until the registrar has read the off switch, it may be set.
+      const isOff = (): boolean =>
+        !!cluster?.registrar && !['registered', 'unproven'].includes(cluster.registrar.state ?? '');
       this.detection = api && options.scan ? new Detection({ ...parts, api, log, isOff }, options) : undefined;
       await Promise.all([
         cluster?.registrar?.maintain(options.poll, term),

@@ -12,6 +12,8 @@ import { sealStateOf } from '../../src/manifest/seal.js';
 import { readPolicyFiles } from '../../src/policy/files.js';
 import { loadConfiguration } from '../../src/policy/load.js';
 import { includesUser } from '../../src/policy/subjects.js';
+import { Expectations } from '../../src/scan/compare/expectations.js';
+import { parseVerdict } from '../../src/scan/verdict/saved.js';
 import { driftgate } from '../support/cli.js';
 import { ROOT } from '../support/files.js';
 import { catalog } from '../support/forms.js';
@@ -76,4 +78,28 @@ test('a certificate Secret in the middle of a renewal. Its keys were made for th
   const data = dataOf(fixture('certificate-secret.json'));
   const isValid = (slot) => isUsable(data, ['driftgate.driftgate.svc'], Date.parse('2026-06-01'), slot);
   expect(['tls', 'next'].map(isValid)).toEqual([true, true]);
+});
+
+test('a v1 verdict', async () => {
+  const show = (output) => driftgate(['watch', '--show', join(V1, 'verdict.json'), '-o', output]);
+  const [text, json, html] = await Promise.all(['text', 'json', 'html'].map(show));
+  expect([text.status, JSON.parse(json.stdout)]).toEqual([1, fixture('verdict.json')]);
+  expect(text.stdout).toContain('+ live: 5');
+  expect(html.stdout).toContain('<title>driftgate watch: drifted</title>');
+  expect(() => parseVerdict('{"v":2}')).toThrow('a later release');
+  expect(() =>
+    parseVerdict(JSON.stringify({ ...fixture('verdict.json'), during: [{ type: 'drift', time: '' }] })),
+  ).toThrow('not a saved verdict: during[0] needs the key "finding"');
+});
+
+test('v1alpha1 expected differences', async () => {
+  const expectations = new Expectations(await readPolicyFiles([join(V1, 'expected.yaml')]));
+  const [web, debug] = [keyOf(deployment()), keyOf(deployment('debug-1'))];
+  expect(expectations.ofObject(web, ['spec', 'replicas']).reason).toBe('staging is smaller');
+  const answers = [
+    expectations.ofObject(web),
+    expectations.ofObject(debug),
+    expectations.ofPlatform(['nodes', 'gpus', 'a']),
+  ];
+  expect(answers.map(Boolean)).toEqual([false, true, true]);
 });

@@ -36,7 +36,7 @@ export function renderPage(page: Page): string {
 ${problems.length > 0 && html`<ul class="problems bad">${items(problems)}</ul>`}
 <div class="tools" hidden>
 <input id="filter" type="search" placeholder="Filter by name, field or value" aria-label="Filter">
-<label><input id="quiet" type="checkbox"${isAllQuiet && html` checked`}> Show what is as it should be</label>
+<label><input id="quiet" type="checkbox"${isAllQuiet && html` checked`}> Also show rows with nothing wrong</label>
 <output id="shown"></output>
 </div>
 ${matrices.map((each) => each.rows.length > 0 && matrix(each))}
@@ -59,7 +59,7 @@ function matrix({ title, subject, columns, rows }: Matrix): Markup {
   return html`<section class="matrix"><h2>${title}</h2><div class="frame"><table>
 <thead><tr>${[subject, ...columns].map((name) => html`<th scope="col">${name}</th>`)}</tr></thead>
 ${[...rows.filter(({ isQuiet }) => !isQuiet), ...quiet.slice(0, MAX_QUIET_ROWS)].map(objectRow)}
-</table></div>${unlisted > 0 && html`<small>${unlisted} more that are as they should be are not listed.</small>`}</section>\n`;
+</table></div>${unlisted > 0 && html`<small>${unlisted} more with nothing wrong are not listed.</small>`}</section>\n`;
 }
 
 /** The spaces keep one cell's words from running into the next for the filter. */
@@ -73,7 +73,7 @@ function fieldRow({ path, note, values, isExpected }: FieldRow): Markup {
   const rival = values.find((value) => value && value !== reference) ?? reference;
   const cells = values.map((value) => {
     // Between whole values, marking one side says it all. Within a file, each side shows the lines that the other lacks.
-    const other = value !== reference ? reference : rival.includes('\n') ? rival : value;
+    const other = value !== reference ? reference : [rival, value].every((each) => each.includes('\n')) ? rival : value;
     return html`<td><pre>${marked(value, other, isExpected ? 'muted' : value === reference ? 'good' : 'bad')}</pre></td> `;
   });
   // A long path breaks between its steps.
