@@ -10,6 +10,8 @@ export default defineConfig({
           name: 'e2e',
           include: ['test/e2e/**/*.test.ts'],
           globalSetup: 'test/support/find-programs.ts',
+          // For the tests that install the package: all that it needs has just been installed here.
+          env: { npm_config_prefer_offline: 'true', npm_config_audit: 'false', npm_config_update_notifier: 'false' },
           testTimeout: 240_000,
           hookTimeout: 180_000,
         },

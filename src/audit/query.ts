@@ -52,10 +52,6 @@ function reasonOf(fields: JsonObject): string | undefined {
   return fields.type === 'break-glass' ? 'break-glass' : (stringAt(fields, 'reason') ?? stringAt(fields, 'cause'));
 }
 
-function userOf(fields: JsonObject): string | undefined {
-  return stringAt(fields, 'user', 'username') ?? stringAt(fields, 'author');
-}
-
 export function selects(filter: Filter, { time, fields }: LoggedEvent): boolean {
   const { types, users, namespaces, decisions, reasons, since = -Infinity, until = Infinity } = filter;
   const isAmong = (globs: readonly Glob[], text: string | undefined): boolean => !!text && matchesAnyGlob(globs, text);
@@ -66,7 +62,7 @@ export function selects(filter: Filter, { time, fields }: LoggedEvent): boolean 
     (!types || types.includes(stringAt(fields, 'type') ?? '')) &&
     (!decisions || decisions.includes(stringAt(fields, 'decision') ?? '')) &&
     (!reasons || reasons.includes(reasonOf(fields) ?? '')) &&
-    (!users || isAmong(users, userOf(fields))) &&
+    (!users || isAmong(users, stringAt(fields, 'user', 'username'))) &&
     (!namespaces || isAmong(namespaces, key && isNamespace(key) ? key.name : key?.namespace))
   );
 }
@@ -79,7 +75,7 @@ export function rowOf({ fields }: LoggedEvent): Row {
     time: text('time'),
     decision: text('decision') || text('type'),
     reason: reasonOf(fields) ?? '',
-    user: userOf(fields) ?? '',
+    user: text('user', 'username'),
     operation,
     object: key ? describeObject(key) : '',
     detail: detailOf(fields),
@@ -97,7 +93,9 @@ function detailOf(fields: JsonObject): string {
     ...paths.slice(0, SHOWN_PATHS),
     more > 0 && plural(more, 'more change'),
     fields.status === 'missing' && 'missing',
-    ...['location', 'revision', 'configuration', 'found', 'path', 'error'].map((key) => stringAt(fields, key)),
+    ...['location', 'revision', 'configuration', 'found', 'path', 'author', 'error'].map((key) =>
+      stringAt(fields, key),
+    ),
     ...stringsAt(fields, 'writers'),
     ...objectsAt(fields, 'policies').map((each) => `${stringAt(each, 'name')} (${stringAt(each, 'mode')})`),
   ]

@@ -49,6 +49,8 @@ export class ControlPlane {
 
     const etcd = this.launch('etcd', this.programs.etcd, {
       'data-dir': this.file('etcd'),
+      // Its data is thrown away.
+      'unsafe-no-fsync': 'true',
       'listen-client-urls': this.etcdUrl,
       'advertise-client-urls': this.etcdUrl,
       'listen-peer-urls': peerUrl,
@@ -66,6 +68,7 @@ export class ControlPlane {
       'service-account-private-key-file': this.file('accounts.key'),
       'root-ca-file': this.file('ca.crt'),
       'flex-volume-plugin-dir': this.file('plugins'),
+      'horizontal-pod-autoscaler-sync-period': '2s',
       'leader-elect': 'false',
       'secure-port': '0',
     });

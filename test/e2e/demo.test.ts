@@ -99,6 +99,7 @@ describeOnCluster('the demo', () => {
     expect([await demo.closed, demo.isAnyAlive(), readdirSync(temporary)]).toEqual([0, false, []]);
   });
 
+  let packed;
   describe.each(['npm pack', 'git+file'])('installed from %s', (origin) => {
     const npm = (cwd, ...args) => execFileSync('npm', args, { cwd, encoding: 'utf8', stdio: 'pipe' });
 
@@ -113,9 +114,9 @@ describeOnCluster('the demo', () => {
       return join(copy.path, npm(copy.path, 'pack', '--silent').trim());
     }
 
-    test('serves and runs the demo', async () => {
+    test('serves, and holds all that the demo needs', async () => {
       const project = tempDir({ 'package.json': '{}' });
-      npm(project, 'install', '--prefer-offline', specifier());
+      npm(project, 'install', specifier());
       const executable = join(project, 'node_modules/.bin/driftgate');
 
       const flags = [...ON_LOOPBACK, '--policy', join(project, 'node_modules/driftgate/policies/examples')];
@@ -126,6 +127,10 @@ describeOnCluster('the demo', () => {
       server.interrupt();
       expect(await server.closed).toBe(0);
 
+      // npm packs a Git dependency too, so one run of the demo speaks for both if their files are the same.
+      const files = readdirSync(join(project, 'node_modules/driftgate'), { recursive: true }).sort();
+      if (packed) return expect(files).toEqual(packed);
+      packed = files;
       const demo = start(executable, ['demo'], assets());
       expect(await demo.closed, demo.output.stderr).toBe(0);
       expectTheStory(demo.output.stdout);

@@ -6,6 +6,7 @@ import { readPolicyFiles } from '../../src/policy/files.js';
 import { loadConfiguration } from '../../src/policy/load.js';
 import { policyFor } from '../../src/policy/policy.js';
 import { includesUser } from '../../src/policy/subjects.js';
+import { Expectations } from '../../src/scan/compare/expectations.js';
 import { ROOT, tempDir } from '../support/files.js';
 import { policy, sa } from '../support/objects.js';
 import { knowledge } from '../support/reviews.js';
@@ -52,6 +53,10 @@ test('the default policy, every example, and every policy in the docs fit the sc
   );
   expect([shipped.length, documented.length > 0]).toEqual([6, true]);
   for (const file of [...shipped, ...documented]) {
+    if (file.text.includes('kind: ExpectedDifferences')) {
+      expect(new Expectations([file]).unused('objects'), file.file).not.toEqual([]);
+      continue;
+    }
     const { policies, sources } = loadConfiguration([file]);
     expect(policies.length + sources.length, file.file).toBeGreaterThan(1);
   }
