@@ -2,7 +2,7 @@
 import { isViolation } from '../admission/verdict.js';
 import { type Glob, matchesAnyGlob } from '../manifest/glob.js';
 import { type JsonObject, objectAt, objectsAt, stringAt, stringsAt } from '../manifest/json.js';
-import { describeObject, isNamespace, type ObjectKey } from '../manifest/key.js';
+import { describeObject, namespaceOf, type ObjectKey } from '../manifest/key.js';
 import { plural } from '../manifest/text.js';
 import type { LoggedEvent } from './reader.js';
 
@@ -63,7 +63,7 @@ export function selects(filter: Filter, { time, fields }: LoggedEvent): boolean 
     (!decisions || decisions.includes(stringAt(fields, 'decision') ?? '')) &&
     (!reasons || reasons.includes(reasonOf(fields) ?? '')) &&
     (!users || isAmong(users, stringAt(fields, 'user', 'username'))) &&
-    (!namespaces || isAmong(namespaces, key && isNamespace(key) ? key.name : key?.namespace))
+    (!namespaces || isAmong(namespaces, key && namespaceOf(key)))
   );
 }
 

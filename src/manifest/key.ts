@@ -73,6 +73,11 @@ export function isNamespace(kind: GroupKind): boolean {
   return kindId(kind) === 'Namespace';
 }
 
+/** A Namespace goes by its own name. */
+export function namespaceOf(key: ObjectKey): string {
+  return isNamespace(key) ? key.name : key.namespace;
+}
+
 /** `Deployment shop/web`, for people. */
 export function describeObject(key: ResourceName): string {
   const kind = kindId(key) === kindId(KNATIVE_SERVICE) ? 'Knative Service' : key.kind;

@@ -31,3 +31,8 @@ export function formatAge(milliseconds: number): string {
 export function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
+
+/** An ISO time without its fraction. */
+export function toSeconds(time: string): string {
+  return time.replace(/\.\d+Z$/, 'Z');
+}

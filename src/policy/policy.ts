@@ -1,6 +1,6 @@
 // A DriftPolicy merged with the default and compiled, ready for the request path.
 import { type Glob, matchesAnyGlob, parseGlob } from '../manifest/glob.js';
-import { isNamespace, kindId, type ObjectKey } from '../manifest/key.js';
+import { kindId, namespaceOf, type ObjectKey } from '../manifest/key.js';
 import type { Path } from '../manifest/path.js';
 import { covers, type Pattern, parsePattern } from '../manifest/pattern.js';
 import type { ControllerRole, DriftPolicyDocument, DriftPolicySpec, Mode, RoutineAllow } from './documents.js';
@@ -85,7 +85,7 @@ export function compilePolicy({ metadata, spec }: DriftPolicyDocument, base: Dri
 /** The first policy that matches. None means that the object's kind is not protected there. */
 export function policyFor(policies: readonly Policy[], key: ObjectKey): Policy | undefined {
   const id = kindId(key);
-  const namespace = isNamespace(key) ? key.name : key.namespace;
+  const namespace = namespaceOf(key);
   return policies.find((policy) => policy.kinds.has(id) && coversNamespace(policy, namespace));
 }
 

@@ -1,6 +1,6 @@
 // Which objects a scan is about.
 import { type JsonObject, objectAt } from '../manifest/json.js';
-import { type GroupKind, isNamespace, isSecret, kindId, type ObjectKey, objectId } from '../manifest/key.js';
+import { type GroupKind, isSecret, kindId, namespaceOf, type ObjectKey, objectId } from '../manifest/key.js';
 import type { Selector } from '../manifest/selector.js';
 import { type Policy, policyFor } from '../policy/policy.js';
 
@@ -37,7 +37,7 @@ export function selectsKey({ namespace, targets, ids }: Scope, key: ObjectKey): 
   if (ids && !ids.has(objectId(key))) return false;
   if (targets.length > 0 && !targets.some((target) => isTarget(target, key))) return false;
   if (!namespace || (targets.length > 0 && !key.namespace)) return true;
-  return namespace === (isNamespace(key) ? key.name : key.namespace);
+  return namespace === namespaceOf(key);
 }
 
 /** Git's labels or the live ones will do, since the label itself may be what drifted. */

@@ -3,7 +3,8 @@ import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { BaselineTracker } from '../baseline/tracker.js';
 
 export interface DetectionStatus {
-  drifted: { namespace: string; cause: string }[];
+  /** A function, since every gauge asks for the status and only one needs this list. */
+  drifted(): { namespace: string; cause: string }[];
   fights: number;
   errors: number;
   lastScan: { endedAt: number; seconds: number; unchecked: number } | undefined;
@@ -119,7 +120,7 @@ export class Metrics {
       registers,
       collect(): void {
         this.reset();
-        for (const labels of detection()?.drifted ?? []) this.inc(labels);
+        for (const labels of detection()?.drifted() ?? []) this.inc(labels);
       },
     });
     // A counter that first appears at 1 shows no increase.

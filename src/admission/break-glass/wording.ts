@@ -2,7 +2,7 @@
 import { BREAK_GLASS_ANNOTATION, GRANT_ANNOTATION } from '../../manifest/annotations.js';
 import { BUILT_IN } from '../../manifest/catalog.js';
 import { describeObject, KNATIVE_SERVICE, kindId, namespaceKey, type ObjectKey } from '../../manifest/key.js';
-import { quote, shellWord, shorten } from '../../manifest/text.js';
+import { quote, shellWord, shorten, toSeconds } from '../../manifest/text.js';
 import type { Verdict } from '../verdict.js';
 import { describeGroups } from './terms.js';
 import type { Window } from './window.js';
@@ -61,8 +61,4 @@ function annotate(key: ObjectKey, argument: string): string {
   const word = `${key.kind.toLowerCase()}${BUILT_IN.kind(key) ? '' : `.${key.group}`}`;
   const kind = kindId(key) === kindId(KNATIVE_SERVICE) ? 'ksvc' : word;
   return `kubectl ${key.namespace ? `-n ${key.namespace} ` : ''}annotate ${kind} ${shellWord(key.name)} ${argument}`;
-}
-
-function toSeconds(time: string): string {
-  return time.replace(/\.\d+Z$/, 'Z');
 }

@@ -4,22 +4,14 @@ import { HASHED_NAME } from '../../baseline/sops.js';
 import { Api } from '../../cluster/api.js';
 import { BUILT_IN } from '../../manifest/catalog.js';
 import { InputError } from '../../manifest/input-error.js';
-import { type GroupKind, kindId, type ObjectKey, objectId, parseKindId } from '../../manifest/key.js';
+import { type GroupKind, kindId, namespaceOf, type ObjectKey, objectId, parseKindId } from '../../manifest/key.js';
 import { guessKind } from '../../manifest/kinds.js';
 import { quote } from '../../manifest/text.js';
 import type { Configuration, SourceConfig } from '../../policy/load.js';
 import { protectedKinds } from '../../policy/policy.js';
 import { type Mapping, NamespaceMap, parseMappings } from '../../scan/compare/namespace-map.js';
 import { isMachineMade, isSystemNamespace, readObjects, type Wanted } from '../../scan/compare/read-cluster.js';
-import {
-  aligned,
-  gitSide,
-  type Held,
-  impliedMappings,
-  namespaceOf,
-  type Side,
-  unreadSide,
-} from '../../scan/compare/side.js';
+import { aligned, gitSide, type Held, impliedMappings, type Side, unreadSide } from '../../scan/compare/side.js';
 import { readPlatform } from '../../scan/platform/platform.js';
 import type { CompareFlags } from '../compare.js';
 import { withSources } from '../configuration.js';

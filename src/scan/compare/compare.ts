@@ -1,6 +1,6 @@
 // Sides in, a comparison out. Pure.
 import { scaleTargetOf } from '../../manifest/autoscaler.js';
-import { kindId, type ObjectKey, objectId, type ResourceName, resourceOf } from '../../manifest/key.js';
+import { kindId, namespaceOf, type ObjectKey, objectId, type ResourceName, resourceOf } from '../../manifest/key.js';
 import { type Policy, policyOrDefault } from '../../policy/policy.js';
 import { differingFacts } from '../platform/facts.js';
 import { orderOf, sortedBy } from '../tally.js';
@@ -8,7 +8,7 @@ import type { Comparison, ObjectDifference, Presence } from './comparison.js';
 import type { Expectations } from './expectations.js';
 import { type Mapping, NamespaceMap } from './namespace-map.js';
 import { differingFields } from './objects.js';
-import { type Aligned, aligned, type Held, namespaceOf, type Side } from './side.js';
+import { type Aligned, aligned, type Held, type Side } from './side.js';
 
 export interface CompareInput {
   sides: readonly Side[];

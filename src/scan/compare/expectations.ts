@@ -2,7 +2,7 @@
 import { type Glob, matchesAnyGlob, parseGlob } from '../../manifest/glob.js';
 import { formatPlace, InputError } from '../../manifest/input-error.js';
 import { objectAt } from '../../manifest/json.js';
-import { isNamespace, kindId, type ObjectKey } from '../../manifest/key.js';
+import { kindId, namespaceOf, type ObjectKey } from '../../manifest/key.js';
 import type { Path } from '../../manifest/path.js';
 import { covers, type Pattern, parsePattern } from '../../manifest/pattern.js';
 import type { Located } from '../../manifest/yaml/convert.js';
@@ -52,9 +52,7 @@ export class Expectations {
       'objects',
       path,
       ({ kinds, namespaces, names }) =>
-        (!kinds || kinds.includes(kindId(key))) &&
-        isAmong(namespaces, isNamespace(key) ? key.name : key.namespace) &&
-        isAmong(names, key.name),
+        (!kinds || kinds.includes(kindId(key))) && isAmong(namespaces, namespaceOf(key)) && isAmong(names, key.name),
     );
   }
 

@@ -13,6 +13,7 @@ import {
   isSecret,
   keyOf,
   kindId,
+  namespaceOf,
   type ObjectKey,
   parseKindId,
   splitApiVersion,
@@ -26,7 +27,7 @@ import type { ScanError } from '../report.js';
 import { mayRead } from '../scope.js';
 import { PARALLEL_REQUESTS } from '../surroundings.js';
 import type { NamespaceMap } from './namespace-map.js';
-import { type Held, namespaceOf, type Side } from './side.js';
+import type { Held, Side } from './side.js';
 
 export interface Wanted {
   policies: readonly Policy[];

@@ -4,7 +4,7 @@ import { HASHED_NAME } from '../../baseline/sops.js';
 import { BUILT_IN, Catalog } from '../../manifest/catalog.js';
 import { InputError } from '../../manifest/input-error.js';
 import { type JsonObject, mapStrings, objectsAt, stringAt } from '../../manifest/json.js';
-import { isNamespace, kindId, type ObjectKey, objectId } from '../../manifest/key.js';
+import { isNamespace, kindId, namespaceOf, type ObjectKey, objectId } from '../../manifest/key.js';
 import type { Platform } from '../platform/facts.js';
 import type { SideError, SideSummary } from './comparison.js';
 import type { Mapping, NamespaceMap } from './namespace-map.js';
@@ -43,10 +43,6 @@ export function gitSide(name: string, baseline: BaselineIndex): Side {
     held: baseline.all().map(({ key, manifest }) => ({ key, object: manifest })),
     errors: [],
   };
-}
-
-export function namespaceOf(key: ObjectKey): string {
-  return isNamespace(key) ? key.name : key.namespace;
 }
 
 /** Overlays that each fill one namespace are the same thing under two names. They take that of the last. */

@@ -1,9 +1,8 @@
 import { describeObject } from '../../manifest/key.js';
-import { plural } from '../../manifest/text.js';
 import type { Compared } from '../compare/compare.js';
 import type { FieldDifference, ObjectDifference } from '../compare/comparison.js';
 import { describeComparison, describeSide, describeSideError, distinguished } from '../compare/wording.js';
-import { displayed, type FieldRow, type Label, type ObjectRow, type Page } from './page.js';
+import { displayed, type FieldRow, headlineFor, type Label, type ObjectRow, type Page } from './page.js';
 
 const SAME: Label = { text: 'same', tone: 'good' };
 
@@ -36,12 +35,7 @@ export function comparisonPage({ comparison, same }: Compared): Page {
   const differences = summary.different + summary.platform;
   return {
     title: 'driftgate compare',
-    headline:
-      errors.length > 0
-        ? { text: 'incomplete', tone: 'warn' }
-        : differences > 0
-          ? { text: plural(differences, 'difference'), tone: 'bad' }
-          : { text: 'no unexpected difference', tone: 'good' },
+    headline: headlineFor(errors.length, differences, 'difference', 'no unexpected difference'),
     summary: describeComparison(comparison),
     counts: [
       [summary.same, 'the same', 'good'],

@@ -1,6 +1,5 @@
 import { formatPlace } from '../../manifest/input-error.js';
 import { describeObject, type ResourceName } from '../../manifest/key.js';
-import { plural } from '../../manifest/text.js';
 import {
   describeCause,
   describeSources,
@@ -10,7 +9,7 @@ import {
 } from '../format/wording.js';
 import type { Finding, FoundChange, Report } from '../report.js';
 import { orderOf, sortedBy } from '../tally.js';
-import { displayed, type Label, type ObjectRow, type Page } from './page.js';
+import { displayed, headlineFor, type Label, type ObjectRow, type Page } from './page.js';
 
 export const IN_SYNC: Label = { text: 'in sync', tone: 'good' };
 
@@ -43,12 +42,7 @@ export function diffPage(report: Report, inSync: readonly ResourceName[], cluste
   );
   return {
     title: 'driftgate diff',
-    headline:
-      errors.length > 0
-        ? { text: 'incomplete', tone: 'warn' }
-        : findings.length > 0
-          ? { text: plural(findings.length, 'finding'), tone: 'bad' }
-          : { text: 'no drift', tone: 'good' },
+    headline: headlineFor(errors.length, findings.length, 'finding', 'no drift'),
     summary: describeSummary(report),
     counts: [
       [summary.inSync, 'in sync', 'good'],

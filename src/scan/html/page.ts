@@ -1,6 +1,8 @@
 // What a page shows, as plain text. Only render.ts turns it into markup.
+
 import type { Json } from '../../manifest/json.js';
 import { stringifyJson } from '../../manifest/json-text.js';
+import { plural } from '../../manifest/text.js';
 
 export type Tone = 'good' | 'bad' | 'warn' | 'muted';
 
@@ -54,4 +56,10 @@ export interface Page {
 export function displayed(value: Json | undefined): string {
   if (value === undefined) return '(unset)';
   return typeof value === 'string' && value.includes('\n') ? value : stringifyJson(value, 2);
+}
+
+/** An error outranks what was found. */
+export function headlineFor(errors: number, found: number, noun: string, whenClean: string): Label {
+  if (errors > 0) return { text: 'incomplete', tone: 'warn' };
+  return found > 0 ? { text: plural(found, noun), tone: 'bad' } : { text: whenClean, tone: 'good' };
 }

@@ -49,8 +49,8 @@ ${attachments.map(({ title, text }) => text !== '' && html`<details><summary>${t
 `.text;
 }
 
-function label({ text, tone }: Label): Markup | false {
-  return text !== '' && html`<span class="label ${tone}">${text}</span>`;
+function label({ text, tone }: Label): Markup {
+  return html`<span class="label ${tone}">${text}</span>`;
 }
 
 function matrix({ title, subject, columns, rows }: Matrix): Markup {

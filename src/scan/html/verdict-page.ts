@@ -7,7 +7,7 @@ import { describeCause, describeSources, describeWarning } from '../format/wordi
 import type { Finding } from '../report.js';
 import { orderOf, sortedBy } from '../tally.js';
 import { describeAutoscaling, describeCommand } from '../verdict/text.js';
-import type { RunVerdict } from '../verdict/verdict.js';
+import { findingsIn, type RunVerdict } from '../verdict/verdict.js';
 import { displayedLive, findingLabel, gitLabel, IN_SYNC } from './diff-page.js';
 import { displayed, type FieldRow, type Label, type ObjectRow, type Page } from './page.js';
 
@@ -24,7 +24,7 @@ const MAX_STATES = 5;
 
 export function verdictPage(verdict: RunVerdict): Page {
   const { before, during, after, snapshot } = verdict;
-  const written = during.flatMap((event) => (event.type === 'drift' && event.action !== 'ended' ? event.finding : []));
+  const written = findingsIn(during);
   // What had drifted before was still there when the command started.
   const phases = [before.findings, [...before.findings, ...written], after?.findings ?? []].map(byObject);
   const isWhole = [before.errors.length === 0, !during.some(({ type }) => type === 'gap'), after?.errors.length === 0];

@@ -10,7 +10,6 @@ export const QUIET_MS = 15 * 60_000;
 const MAX_FIELDS = 50;
 
 interface Contest {
-  key: ObjectKey;
   /** The writers of the latest flips. No two neighbours are the same. */
   turns: string[];
   flips: number;
@@ -25,7 +24,7 @@ export class Fights {
   /** Gives the fight if this flip makes one. */
   flip(key: ObjectKey, path: string, writer: string, now: number): Fight | undefined {
     const fields = this.contests.get(objectId(key)) ?? new Map<string, Contest>();
-    const contest = fields.get(path) ?? { key, turns: [], flips: 0, lastAt: now };
+    const contest = fields.get(path) ?? { turns: [], flips: 0, lastAt: now };
     if (!fields.has(path) && fields.size >= MAX_FIELDS) return undefined;
     this.contests.set(objectId(key), fields.set(path, contest));
     if (contest.turns.at(-1) === writer) return undefined;

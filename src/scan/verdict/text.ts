@@ -1,6 +1,6 @@
 // A verdict, and the events on the way to it, for a terminal.
 import { describeObject } from '../../manifest/key.js';
-import { formatAge, plural, printable, shellWord } from '../../manifest/text.js';
+import { formatAge, plural, printable, shellWord, toSeconds } from '../../manifest/text.js';
 import { describeEvent } from '../format/events.js';
 import { findingLines, painter, paragraphs } from '../format/text.js';
 import { describeSources, describeStatus, describeSummary, describeWarning } from '../format/wording.js';
@@ -16,7 +16,7 @@ export function eventLines(event: LiveEvent, colour: boolean): string[] {
   const [headline, ...changes] = isDrift
     ? findingLines(event.finding, describeStatus(event.finding), colour)
     : [printable(describeEvent(event))];
-  return [`${painter(colour)('dim', event.time.replace(/\.\d+Z$/, 'Z'))} ${headline}`, ...changes];
+  return [`${painter(colour)('dim', toSeconds(event.time))} ${headline}`, ...changes];
 }
 
 export function describeCommand({ command, startedAt, endedAt }: RunVerdict): string {

@@ -3,7 +3,7 @@ import type { Json } from '../../manifest/json.js';
 import { keyNamed, objectId } from '../../manifest/key.js';
 import { plural } from '../../manifest/text.js';
 import type { LiveEvent } from '../live/events.js';
-import type { Report } from '../report.js';
+import type { Finding, Report } from '../report.js';
 
 export interface CommandOutcome {
   /** Masked. */
@@ -38,13 +38,14 @@ export interface RunVerdict extends Run {
   reasons: string[];
 }
 
+/** Each state of drift that the events tell of. */
+export function findingsIn(events: readonly LiveEvent[]): Finding[] {
+  return events.flatMap((event) => (event.type === 'drift' && event.action !== 'ended' ? event.finding : []));
+}
+
 /** A doubt outranks drift, as an error does in `diff`. */
 export function judgeRun({ command, before, during, after }: Run): Pick<RunVerdict, 'verdict' | 'reasons'> {
-  const drifted = new Set(
-    during.flatMap((event) =>
-      event.type === 'drift' && event.action !== 'ended' ? objectId(keyNamed(event.finding.resource)) : [],
-    ),
-  );
+  const drifted = new Set(findingsIn(during).map(({ resource }) => objectId(keyNamed(resource))));
   const counts: [number, string][] = [
     [before.findings.length, 'differed from Git before the run'],
     [drifted.size, 'drifted during the run'],

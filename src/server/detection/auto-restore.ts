@@ -1,9 +1,12 @@
 // Puts Git's values back by itself, where a policy asks for that. In any doubt it does nothing.
+
 import { grantOf, hasEnded } from '../../admission/break-glass/grant.js';
 import type { DetectionEvent } from '../../audit/other-events.js';
 import type { Api } from '../../cluster/api.js';
+import { getObject } from '../../cluster/objects.js';
+import { builtIn } from '../../manifest/catalog.js';
 import { InputError } from '../../manifest/input-error.js';
-import { type ObjectKey, objectId } from '../../manifest/key.js';
+import { namespaceKey, type ObjectKey, objectId } from '../../manifest/key.js';
 import { shorten } from '../../manifest/text.js';
 import { type Policy, policyFor } from '../../policy/policy.js';
 import { overall } from '../../scan/cause.js';
@@ -102,9 +105,7 @@ export class AutoRestore {
 
     // The watches may lag, so the object and its Namespace are read again.
     const [sighting, policy] = [await monitor.look(key), this.policyOf(key)];
-    const namespace = key.namespace
-      ? await api.get(`/api/v1/namespaces/${encodeURIComponent(key.namespace)}`)
-      : undefined;
+    const namespace = await getObject(api, builtIn('Namespace'), namespaceKey(key.namespace));
     const isUnderWindow = [sighting?.object, namespace]
       .map(grantOf)
       .some((grant) => grant && !hasEnded(grant, new Date()));

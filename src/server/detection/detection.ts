@@ -6,7 +6,7 @@ import { repeat } from '../../cluster/repeat.js';
 import { InputError } from '../../manifest/input-error.js';
 import { describeObject, keyNamed } from '../../manifest/key.js';
 import { protectedKinds } from '../../policy/policy.js';
-import type { LiveEvent } from '../../scan/live/events.js';
+import type { DriftEvent, FightEvent, LiveEvent } from '../../scan/live/events.js';
 import { Monitor } from '../../scan/live/monitor.js';
 import { patrol } from '../../scan/live/patrol.js';
 import type { Report, ScanError } from '../../scan/report.js';
@@ -68,7 +68,7 @@ export class Detection {
   status(): DetectionStatus {
     const { ledger } = this.monitor;
     return {
-      drifted: ledger.all().map(({ key, finding }) => ({ namespace: key.namespace, cause: finding.cause })),
+      drifted: () => ledger.all().map(({ key, finding }) => ({ namespace: key.namespace, cause: finding.cause })),
       fights: ledger.fights.all().length,
       errors: this.errors().length + Number(this.isFailing),
       lastScan: this.last && { ...this.last, unchecked: this.last.report.summary.unchecked },
@@ -89,7 +89,7 @@ export class Detection {
     await this.reports?.start(term);
     void repeat(ROUND_MS, term, () => this.followWindows(term));
     void repeat(ROUND_MS, term, async () => {
-      if (!state.knowledge().policies.some(({ autoRestore }) => autoRestore.causes.length > 0)) return;
+      if (!this.restoresAny) return;
       await restoring.round(term).catch((error: unknown) => this.faults.report('cannot restore', error));
     });
     const failed = (error: unknown): void => {
@@ -109,13 +109,22 @@ export class Detection {
     if (event.type === 'gap') log.warn({ cause: event.message }, 'changes may have been missed; scanning again');
     if (event.type !== 'drift' && event.type !== 'fight') return;
     audit.write(detectionEvent(event));
-    const outstanding = event.type === 'drift' ? this.monitor.ledger.find(keyNamed(event.finding.resource)) : undefined;
-    if (outstanding) this.windows.note(outstanding, new Date());
-    // If a report has it, a former leader has told of it.
-    const isOld =
-      outstanding && event.type === 'drift' && event.foundBy === 'scan' && this.reports?.hasPublished(outstanding);
-    if (!isOld) notifier?.post(eventNotification(event));
+    if (notifier) this.notify(notifier, event);
     this.reports?.trigger.pull();
+  }
+
+  private notify(notifier: Notifier, event: DriftEvent | FightEvent): void {
+    const outstanding = event.type === 'drift' && this.monitor.ledger.find(keyNamed(event.finding.resource));
+    if (event.type === 'drift' && outstanding) {
+      this.windows.note(outstanding, new Date());
+      // If a report has it, a former leader has told of it.
+      if (event.foundBy === 'scan' && this.reports?.hasPublished(outstanding)) return;
+    }
+    notifier.post(eventNotification(event));
+  }
+
+  private get restoresAny(): boolean {
+    return this.parts.state.knowledge().policies.some(({ autoRestore }) => autoRestore.causes.length > 0);
   }
 
   private scanned({ summary, errors }: Report, seconds: number): void {
@@ -143,15 +152,16 @@ export class Detection {
   private followWindows(term: AbortSignal): void {
     const { api, state, notifier } = this.parts;
     const { policies } = state.knowledge();
-    const isOfUse = notifier || policies.some(({ autoRestore }) => autoRestore.causes.length > 0);
+    const isOfUse = notifier || this.restoresAny;
     if (isOfUse && policies.some(({ breakGlass }) => breakGlass.groups.length > 0))
       this.windows.watchNamespaces(
         api,
         (error) => this.faults.report('cannot watch for break-glass windows', error),
         term,
       );
+    if (!notifier) return;
     for (const ended of this.windows.ended(this.monitor.ledger.all(), new Date())) {
-      notifier?.post(windowEndedNotification(ended.window, ended.findings));
+      notifier.post(windowEndedNotification(ended.window, ended.findings));
     }
   }
 
