@@ -5,12 +5,12 @@ RUN micromamba create --yes --prefix /opt/tools --override-channels --channel co
 
 FROM node:24-bookworm-slim AS build
 WORKDIR /app
-COPY package.json package-lock.json tsconfig.json LICENSE ./
+COPY package.json package-lock.json tsconfig.json rolldown.config.js LICENSE ./
 RUN npm ci --ignore-scripts
 COPY src src
 COPY policies policies
 COPY schemas schemas
-RUN npm run build && npm prune --omit=dev --ignore-scripts && rm -r src tsconfig.json
+RUN npm run build && npm prune --omit=dev --ignore-scripts && rm -r src tsconfig.json rolldown.config.js
 
 FROM node:24-bookworm-slim
 COPY --from=tools /opt/tools /opt/tools

@@ -1,5 +1,8 @@
 import { defineConfig } from 'vitest/config';
 
+// Every project's workers inherit this, so no test uses the developer's cache, or another test's.
+process.env.DRIFTGATE_NO_CACHE = 'true';
+
 export default defineConfig({
   test: {
     maxWorkers: 2,

@@ -154,8 +154,16 @@ rules:
   - apiGroups: [autoscaling.internal.knative.dev]
     resources: [podautoscalers]
     verbs: [get, list, watch]
+  # The webhook's Events say who scaled or deleted an object.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   - apiGroups: [wgpolicyk8s.io]
     resources: [policyreports, clusterpolicyreports]
+    resourceNames: [driftgate]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [openreports.io]
+    resources: [reports, clusterreports]
     resourceNames: [driftgate]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [admissionregistration.k8s.io]
@@ -165,7 +173,8 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: [driftgate-anchor]
-    verbs: [patch]
+    # With OwnerReferencesPermissionEnforcement, as on OpenShift, only who may delete an object may give it an owner.
+    verbs: [patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -312,6 +321,11 @@ rules:
     resources: [leases]
     resourceNames: [driftgate]
     verbs: [get, update]
+  # What a leader hands over to the next.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [driftgate-handover]
+    verbs: [get, patch]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [driftgate-certificate]

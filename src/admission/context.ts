@@ -32,4 +32,6 @@ export interface Related {
 export interface DecisionContext extends DesiredState {
   related: Related;
   now: Date;
+  /** True if the verdict gets no audit event. */
+  isUnlogged?: boolean;
 }

@@ -37,9 +37,9 @@ export function decide(request: AdmissionRequest, context: DecisionContext): Ver
   return verdictOf(applyRules(judged), judged, context);
 }
 
-/** Mutation never denies, so it has no use for guardrails. */
+/** Mutation never denies and logs nothing, so it has no use for guardrails or for the old seal. */
 export function decideDrift(request: AdmissionRequest, context: DecisionContext): Verdict {
-  return decide(request, { ...context, guardrails: [] });
+  return decide(request, { ...context, guardrails: [], isUnlogged: true });
 }
 
 /** An autoscaler that is not owned is judged as a change to its target, if that is owned. */

@@ -6,7 +6,7 @@ import type { Declared } from '../baseline/declared.js';
 import { type Exemptions, exemptionsOf, exemptionsOfKind } from '../baseline/exemptions.js';
 import { isLeftBehind, isMarkerOf, rightfulClaimOn } from '../baseline/owners.js';
 import type { Change } from '../compare/diff.js';
-import { SharedForms } from '../compare/normalise.js';
+import type { SharedForms } from '../compare/normalise.js';
 import type { Catalog } from '../compare/schema/catalog.js';
 import { isNamespace } from '../kube/key.js';
 import { metadataKeyAt } from '../policy/automation-metadata.js';
@@ -32,6 +32,7 @@ import {
 import type { DecisionContext } from './context.js';
 import type { GuardrailFacts } from './guardrails.js';
 import { deletesUnroutedRevision } from './knative.js';
+import { sharedFormsFor } from './manifest-forms.js';
 import { type Governance, type Ownership, ownershipOf } from './ownership.js';
 import { type RecordedDrift, recordedDriftAfter } from './recorded-drift.js';
 import { type Requester, requesterOf } from './requester.js';
@@ -103,7 +104,7 @@ export function factsOf(
     isRestricted && !through
       ? exemptionsFor(write, declared, app, isAutomation(policy, user), catalog)
       : exemptionsOfKind(write.key);
-  const shared = new SharedForms();
+  const shared = sharedFormsFor(declared, catalog);
   const derived = isRestricted && through ? derivedVersionOf(write, context, shared) : undefined;
   const isPerson = requester === 'other' && !isAutomation(policy, user);
   const reading = { declared, isAutomation: isAutomation(policy, user), catalog, shared };

@@ -43,26 +43,33 @@ export function lostMarkers(request: AdmissionRequest, verdict: Verdict): Metada
   const { reason, action, through, declared, policy, app } = verdict;
   if (!old || action !== 'update' || subresource || through || !BY_HAND.includes(reason)) return [];
 
+  const reset = changedKeys(old, object).filter(
+    (entry) => isMarkerKey(entry) && metadataValue(object, entry) === metadataValue(declared?.manifest, entry),
+  );
+  if (reset.length === 0) return [];
+
   const isTrackedByLabel = metadataValue(old, TRACKING_ID) === undefined;
   const marks = markingsOf(old, key, policy?.managedBy ?? []).flatMap(({ keys }) => keys);
   const known = metadataValue(old, HELM_RELEASE_NAME) === undefined ? marks : [...marks, ...HELM_KEYS];
-  return markerKeysOn(old).filter((entry) => {
-    const value = metadataValue(object, entry);
-    if (value === metadataValue(old, entry) || value !== metadataValue(declared?.manifest, entry)) return false;
+  return reset.filter((entry) => {
     const isAppsOwn = app !== undefined && isMarkerOf(app, key, old, entry);
-    if (value !== undefined) return isAppsOwn && isTrackedByLabel;
+    if (metadataValue(object, entry) !== undefined) return isAppsOwn && isTrackedByLabel;
     return isAppsOwn || includesKey(known, entry) || isWrittenByTool(old, entry);
   });
 }
 
+/** Returns the labels and annotations of `old` that `object` lacks, or has with another value. */
+function changedKeys(old: JsonObject, object: JsonObject | undefined): MetadataKey[] {
+  const changedIn = (map: MetadataKey['in']): MetadataKey[] =>
+    Object.keys(objectAt(old, 'metadata', map) ?? {})
+      .map((key) => ({ in: map, key }))
+      .filter((entry) => metadataValue(object, entry) !== metadataValue(old, entry));
+  return [...changedIn('labels'), ...changedIn('annotations')];
+}
+
 /** Argo CD's tracking label can be given another prefix. */
-function markerKeysOn(object: JsonObject): MetadataKey[] {
-  const entries = (['labels', 'annotations'] as const).flatMap((map) =>
-    Object.keys(objectAt(object, 'metadata', map) ?? {}).map((key) => ({ in: map, key })),
-  );
-  return entries.filter(
-    (each) => includesKey(MARKER_KEYS, each) || (each.in === 'labels' && each.key.endsWith('/instance')),
-  );
+function isMarkerKey(entry: MetadataKey): boolean {
+  return includesKey(MARKER_KEYS, entry) || (entry.in === 'labels' && entry.key.endsWith('/instance'));
 }
 
 /** A marker that was kept before has no manager. */

@@ -2,6 +2,7 @@
 
 import type { AppState } from '../baseline/apps.js';
 import { type Declared, describeRevision, placeOfManifest, type Rendering, renderingOf } from '../baseline/declared.js';
+import { describeSharing } from '../baseline/sharing.js';
 import { showValues } from '../compare/mask.js';
 import { describeGuardrails, describeViolation } from '../guardrails/evaluate.js';
 import { ARGOCD_SERVER_SUFFIX, appKindOf } from '../kube/app-kinds.js';
@@ -17,6 +18,8 @@ import { formatAge, plural, printable, quote, shorten } from '../util/text.js';
 import { emergencyLines, heldSyncLines, refusalLine } from './break-glass/messages.js';
 import { deletesContents } from './decide.js';
 import { lostMarkers } from './keep-markers.js';
+import { proposeLines } from './propose-line.js';
+import { placeToEdit } from './report.js';
 import type { AdmissionRequest } from './review.js';
 import { driftOf, type GuardrailRuling, type ReportedChange, type SideEffect, type Verdict } from './verdict.js';
 
@@ -79,7 +82,8 @@ function linesFor(request: AdmissionRequest, verdict: Verdict): string[] {
   return [
     headline(request, verdict),
     ...changeLines(verdict),
-    wayOut(request, verdict),
+    ...wayOut(request, verdict),
+    ...(reason === 'manual-change' ? proposeLines(request, verdict) : []),
     ...markerNotes(request, verdict),
     ...baselineNotes(request, verdict),
     ...advice(request, verdict),
@@ -122,7 +126,7 @@ function guardrailDenial(request: AdmissionRequest, verdict: Verdict & Guardrail
   return [
     ...guardrailLines(request, verdict, first.mode),
     ...(offendingCount > 0 && !driftOf(verdict)?.windowRefusal ? [`Besides, ${headline(request, verdict)}`] : []),
-    ...(declared && first.file ? [editLine(declared, { file: first.file, line: first.line }, verdict)] : []),
+    ...(declared && first.file ? editLines(declared, verdict) : []),
     ...(mayBreakGlass ? emergencyLines({ ...verdict, policy, key: request.key }, isNamespaceWide) : []),
   ];
 }
@@ -135,7 +139,7 @@ export function correctionLines(verdict: Verdict, isDryRun = false): string[] {
       const [asked, kept] = showValues([to, git]);
       return `  ${path}: ${kept}, not ${asked}`;
     }),
-    whereToChange(verdict),
+    ...whereToChange(verdict),
   ];
 }
 
@@ -194,8 +198,19 @@ function headline(request: AdmissionRequest, verdict: Verdict): string {
   return `${object} ${managed}; change it in Git.`;
 }
 
-function wayOut(request: AdmissionRequest, verdict: Verdict): string {
-  return (!deletesContents(request) && sideEffectOf(verdict)?.instead) || whereToChange(verdict);
+function wayOut(request: AdmissionRequest, verdict: Verdict): string[] {
+  const instead = !deletesContents(request) && sideEffectOf(verdict)?.instead;
+  if (!instead) return whereToChange(verdict);
+  return instead === COMMIT_IT ? [...specLines(verdict), instead] : [instead];
+}
+
+/** Names the owner and the file of an Application whose sync would depart from its spec. */
+function specLines(verdict: Verdict): string[] {
+  const { declared, isHandManaged } = verdict;
+  if (isHandManaged) return [];
+  const place = declared && placeOfManifest(declared);
+  const where = place ? `; its spec is at ${formatPlace(place)} in ${describeRevision(declared.source)}` : '';
+  return [`It ${managedBy(verdict)}${where}.`];
 }
 
 /** Deleting an owned app is refused whether or not it cascades, so it gets the usual words. */
@@ -217,22 +232,34 @@ function transition(change: ReportedChange, { action, declared, through }: Verdi
   return action === 'create' ? `${to}${inGit}` : `${from} -> ${to}${inGit}`;
 }
 
-function whereToChange(verdict: Verdict): string {
-  const { declared, claims, app } = verdict;
-  if (declared) return editLine(declared, verdict.changes[0]?.place ?? placeOfManifest(declared), verdict);
+function whereToChange(verdict: Verdict): string[] {
+  return verdict.declared ? editLines(verdict.declared, verdict) : [whereWithoutManifest(verdict)];
+}
+
+function whereWithoutManifest(verdict: Verdict): string {
+  const { claims, app } = verdict;
   if (claims) return `Or, to create it by hand, leave out ${claims.join(', ')}.`;
   if (app?.key.kind === 'HelmRelease') return editAppLine(app, verdict.appManifest);
   if (verdict.owner?.tool === 'git') return 'Edit it in Git.';
   return `Edit it in the repository that ${ownerOf(verdict)} syncs; driftgate has no manifest for it.`;
 }
 
-function editLine(declared: Declared, at: Place | undefined, { app, appManifest }: Verdict): string {
+function editLines(declared: Declared, verdict: Verdict): string[] {
+  const { app, appManifest, sharing } = verdict;
+  const at = placeToEdit(verdict);
   if (app?.id === declared.source.name && isSetByApp(app, appManifest, declared, at))
-    return editAppLine(app, appManifest);
+    return [editAppLine(app, appManifest)];
   const source = describeRevision(declared.source);
-  if (!at) return `Edit it in ${source}.`;
+  if (!at) return [`Edit it in ${source}.`];
   const place = formatPlace(at);
-  return `Edit ${place}${describeRendering(renderingOf(declared), place)} in ${source}.`;
+  const editFile = `Edit ${place}${describeRendering(renderingOf(declared), place)} in ${source}.`;
+  if (!sharing) return [editFile];
+  const shared = `${place} is ${describeSharing(sharing)}${sharing.with.length > 0 ? ': an edit there applies to all of them' : ''}.`;
+  if (!sharing.overlay) return [editFile, shared];
+  return [
+    app?.id === sharing.overlay ? editAppLine(app, appManifest) : `Edit ${sharing.overlay} in ${source}.`,
+    shared,
+  ];
 }
 
 /** Returns true if the place to change the value is the app's own resource, and not a file that the app deploys. */

@@ -13,7 +13,7 @@ import {
 } from '../kube/annotations.js';
 import { isNamespace } from '../kube/key.js';
 import { isController } from '../policy/drift-policy.js';
-import { annotationOf, driftRecordOf, formatDriftRecord } from '../policy/drift-record.js';
+import { annotationOf, driftRecordOf, formatDriftRecord, recordedName, writesBefore } from '../policy/drift-record.js';
 import { grantOf, hasEnded } from '../policy/grant.js';
 import { holdRecordOf, recordOfHeldWrite } from '../policy/hold-record.js';
 import { type Json, type JsonObject, objectAt } from '../util/json.js';
@@ -198,6 +198,7 @@ function driftStamp(request: AdmissionRequest, verdict: Verdict, now: Date): str
     paths: [...paths, ...(old?.paths ?? [])],
     truncated: old?.truncated ?? (listed.length < verdict.offendingCount || undefined),
     earlier: [...(old?.earlier ?? []), ...(verdict.earlier ?? [])],
+    others: writesBefore(old, paths),
   });
 }
 
@@ -212,8 +213,9 @@ function heldDriftStamp(
   const count = changes.slice(0, offendingCount).find((change) => change.path === path);
   if (!count || count.to === count.git || old?.paths.includes(path)) return old && formatDriftRecord(old);
   const value = holdRecordOf(object)?.replicas;
+  const scale = { user: recordedName(window.user), time: now.toISOString(), reason: 'break-glass', paths: [path] };
   return formatDriftRecord({
-    ...(old ?? { v: 1, user: window.user, time: now.toISOString(), reason: 'break-glass' }),
+    ...(old ? { ...old, others: [scale, ...(old.others ?? [])] } : { v: 1, ...scale }),
     breakGlass: old?.breakGlass ?? window.reason,
     paths: [path, ...(old?.paths ?? [])],
     earlier: [...(old?.earlier ?? []), value === undefined ? { path, hidden: true } : { path, value }],

@@ -1,7 +1,8 @@
 // Adds to a ruling what messages, audit events and patches need: the masked changes, their places in Git, and counts.
 
 import { markersOf } from '../baseline/apps.js';
-import { type Declared, placeOfField } from '../baseline/declared.js';
+import { type Declared, placeOfField, placeOfManifest } from '../baseline/declared.js';
+import { sharingOf } from '../baseline/sharing.js';
 import type { Change } from '../compare/diff.js';
 import type { Fields } from '../compare/form.js';
 import { maskedExcerpt } from '../compare/mask.js';
@@ -12,6 +13,7 @@ import { isNamespace, type ObjectKey } from '../kube/key.js';
 import type { Policy } from '../policy/drift-policy.js';
 import { annotationOf } from '../policy/drift-record.js';
 import { earlierValuesOf } from '../policy/earlier-values.js';
+import type { Place } from '../util/errors.js';
 import type { JsonObject } from '../util/json.js';
 import { maskText } from '../util/redact.js';
 import { changesIn, MAX_REPORTED_CHANGES, type Versions, versionsOf } from './changes.js';
@@ -20,7 +22,7 @@ import type { Facts } from './facts.js';
 import { knativeRestartsIn } from './knative.js';
 import type { Ownership } from './ownership.js';
 import { syncDetailsOf } from './side-effects.js';
-import { driftOf, type Report, type ReportedChange, type Ruling, type Verdict } from './verdict.js';
+import { driftOf, isViolation, type Report, type ReportedChange, type Ruling, type Verdict } from './verdict.js';
 import type { Write } from './write.js';
 
 const WHOLE_SPEC: Change = { path: ['spec'], type: 'added' };
@@ -32,7 +34,7 @@ export function verdictOf(ruling: Ruling, facts: Facts, context: DecisionContext
   const { write, policy, owned, windowCommand, guardrails } = facts;
   const { owners, through, declared, mayBeCopy, isHandManaged } = owned?.ownership ?? {};
   const app = owned?.app;
-  return {
+  const verdict: Verdict = {
     action: write.action,
     key: write.key,
     policy,
@@ -51,6 +53,16 @@ export function verdictOf(ruling: Ruling, facts: Facts, context: DecisionContext
     ...reportOf(ruling, facts, context),
     ...ruling,
   };
+  if (verdict.declared && isViolation(verdict))
+    verdict.sharing = sharingOf(verdict.declared, placeToEdit(verdict)?.file, context.baseline, app?.id);
+  return verdict;
+}
+
+/** Returns the place in Git that a message points at. */
+export function placeToEdit({ reason, breached, changes, declared }: Verdict): Place | undefined {
+  if (reason !== 'guardrail') return changes[0]?.place ?? (declared && placeOfManifest(declared));
+  const { file, line } = breached?.violations[0] ?? {};
+  return file ? { file, line } : undefined;
 }
 
 /** Returns a verdict on a write that was not compared. */
@@ -85,6 +97,8 @@ function reportOf(ruling: Ruling, { request, write, owned }: Facts, context: Dec
   const hints = [...restarts, ...details];
   const listed = offending.slice(0, MAX_REPORTED_CHANGES);
   const returns = listed.filter(recorded.isReturn);
+  // An admitted write replaces the seal, so its event is the last chance to report it. After a denial, scans still can.
+  const checksSeal = ruling.decision !== 'deny' && !context.isUnlogged;
   return {
     changes: [...unseen, ...reportChanges(write.key, versions, ownership.declared, [offending, changes]), ...hints],
     changeCount: unseen.length + changes.length + hints.length,
@@ -108,6 +122,7 @@ function reportOf(ruling: Ruling, { request, write, owned }: Facts, context: Dec
     hold: owned.hold,
     isRenderMismatch: owned.isRenderMismatch,
     sealBroken:
+      checksSeal &&
       sealStateOf(write.before, write.key, context.catalog, shared, ownership.declared?.manifest) === 'broken',
   };
 }

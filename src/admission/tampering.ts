@@ -6,7 +6,14 @@ import type { SharedForms } from '../compare/normalise.js';
 import type { Catalog } from '../compare/schema/catalog.js';
 import { sealedForm, sealOf } from '../compare/seal.js';
 import { DRIFT_ANNOTATION, HOLD_ANNOTATION, SEAL_ANNOTATION } from '../kube/annotations.js';
-import { annotationOf, driftRecordOf, isOverlong, recordedName } from '../policy/drift-record.js';
+import {
+  annotationOf,
+  type DriftRecord,
+  driftRecordOf,
+  isOverlong,
+  recordedName,
+  writeOfPath,
+} from '../policy/drift-record.js';
 import { areGenuine } from '../policy/earlier-values.js';
 import type { User } from '../policy/identity.js';
 import type { RecordedDrift } from './recorded-drift.js';
@@ -43,7 +50,15 @@ export function tamperingIn({ write, user, catalog, shared, recorded, mayStamp }
     if (key === HOLD_ANNOTATION) return !mayStamp;
     const record = driftRecordOf(after);
     if (!mayStamp || isOverlong(after) || record?.user !== recordedName(user.username)) return true;
+    if (!keepsAuthors(record, driftRecordOf(before))) return true;
     const form = before && catalog.formOf(before, write.key, shared);
     return !areGenuine(record.earlier ?? [], write.key, form, recorded.remaining);
   });
+}
+
+/** Returns true if the record credits nobody else with a path that the old one did not credit them with. */
+function keepsAuthors({ others = [] }: DriftRecord, old: DriftRecord | undefined): boolean {
+  return others.every(({ user, paths }) =>
+    paths.every((path) => old?.paths.includes(path) && writeOfPath(old, path).user === user),
+  );
 }

@@ -2,6 +2,7 @@
 
 import type { AppState } from '../baseline/apps.js';
 import type { Declared } from '../baseline/declared.js';
+import type { Sharing } from '../baseline/sharing.js';
 import type { ReportedViolation } from '../guardrails/evaluate.js';
 import type { Owner } from '../kube/gitops-markers.js';
 import type { ObjectKey } from '../kube/key.js';
@@ -95,6 +96,8 @@ interface Subject {
   app?: AppState;
   /** The manifest of the app's own resource, such as a HelmRelease. */
   appManifest?: Declared;
+  /** Set if the file that a message would point at is shared. */
+  sharing?: Sharing;
   /** True if discovery is on, and the object's marker names an app that it has not found. */
   isAppUnknown?: boolean;
   /** True if the object looks like a copy. Sealing it would make it owned for good. */
@@ -126,7 +129,7 @@ export interface Report {
   hold?: Hold;
   /** True if the write agrees with our rendering where the controller does not. */
   isRenderMismatch?: boolean;
-  /** True if the old object had changed since admission last saw it. */
+  /** True if the old object had changed since admission last saw it. A denial does not check. */
   sealBroken?: boolean;
 }
 

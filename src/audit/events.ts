@@ -46,6 +46,8 @@ export interface AdmissionEvent {
   resource: ResourceName & { subresource?: string };
   /** The object that was judged, where it is not `resource`. */
   target?: ResourceName;
+  /** The owned object that a controller makes this one from. */
+  through?: ResourceName;
   owner?: Owner;
   /** The discovered app, such as `Application argocd/shop`. */
   app?: string;
@@ -108,6 +110,7 @@ export function admissionEvent(request: AdmissionRequest, verdict: Verdict, cont
     user: request.user,
     resource: Object.assign(resourceOf(request.key), { subresource: request.subresource }),
     target: objectId(verdict.key) === objectId(request.key) ? undefined : resourceOf(verdict.key),
+    through: verdict.through && resourceOf(verdict.through),
     owner: verdict.owner,
     app: verdict.app?.id,
     basis: verdict.declared ? basisOf(verdict.declared) : isCompared ? 'recorded' : undefined,
@@ -252,7 +255,7 @@ export interface AuditedDrift {
   cause: string;
   /** The field manager. */
   tool?: string;
-  /** The user in the drift annotation. */
+  /** The user whom the gate recorded for the write. */
   author?: string;
   owner?: Owner;
   app?: string;

@@ -2,6 +2,7 @@
 // loop. The caller makes one call at a time.
 import { close, constants, fdatasync, fstat, open, type Stats, write } from 'node:fs';
 import { mkdir, open as openHandle, rename, rm, stat, writeFile } from 'node:fs/promises';
+import { constants as os } from 'node:os';
 import { dirname } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import { promisify } from 'node:util';
@@ -33,6 +34,8 @@ const STDOUT = 1;
 const FILE_MODE = 0o640;
 /** A write that blocked on a full pipe could not be given up, and would keep the process from exiting. */
 const APPEND = constants.O_WRONLY | constants.O_APPEND | constants.O_CREAT | constants.O_NONBLOCK;
+/** These are numbers, because Node.js has no name for an exceeded quota. */
+const FULL_DISK = [-os.errno.ENOSPC, -os.errno.EDQUOT];
 const PIPE_WAIT_MS = 5;
 /** How much of the latest lines is kept, in characters, to make up for what a copy-and-truncate loses. */
 const RECENT_LENGTH = 2 * 1024 * 1024;
@@ -66,6 +69,11 @@ export class LogFile {
       if (file !== undefined && file !== '-') await log.resume(file);
       return log;
     } catch (error) {
+      // A full disk must not keep the gate from starting. Each write tries to open the file again.
+      if (FULL_DISK.includes((error as NodeJS.ErrnoException).errno ?? 0)) {
+        log.path = file;
+        return log;
+      }
       throw new DisplayableError(`cannot open the audit log: ${causeOf(error)}`, { file: file ?? '-' });
     }
   }
@@ -83,8 +91,9 @@ export class LogFile {
   async follow(alwaysReopen: boolean): Promise<Interference | undefined> {
     const { path, opened, size } = this;
     if (!path) return undefined;
+    if (!opened) return this.reopen(path).then(() => undefined);
     const now = await stat(path).catch(() => undefined);
-    if (!now || now.ino !== opened?.ino || now.dev !== opened.dev) {
+    if (!now || now.ino !== opened.ino || now.dev !== opened.dev) {
       const { nlink } = await fd.stat(this.descriptor).catch(() => ({ nlink: 0 }));
       await this.reopen(path);
       return nlink === 0 ? 'deleted' : 'moved';
@@ -170,7 +179,7 @@ export class LogFile {
     await mkdir(dirname(path), { recursive: true });
     const previous = this.descriptor;
     this.descriptor = await fd.open(path, APPEND, FILE_MODE);
-    close(previous, () => {});
+    if (previous !== STDOUT) close(previous, () => {});
     this.opened = await fd.stat(this.descriptor);
     this.size = this.opened.size;
     this.rotateAt = this.options.maxBytes;

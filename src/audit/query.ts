@@ -1,21 +1,25 @@
-// Filters, formats and summarises events for `audit list`.
-import { isViolation } from '../admission/verdict.js';
+// Filters and formats events for `audit list`.
 import { describeObject, namespaceOf, type ObjectKey } from '../kube/key.js';
 import { type Glob, matchesAnyGlob } from '../util/glob.js';
 import { type JsonObject, objectAt, objectsAt, stringAt, stringsAt } from '../util/json.js';
 import { plural } from '../util/text.js';
 import { FAILED_OPEN } from './api/event.js';
+import { matchesObject, type ObjectPattern } from './objects.js';
 import type { LoggedEvent } from './reader.js';
+import { briefChanges, wholeChanges } from './values.js';
 
 /** An event must match one entry of each list that is set. */
 export interface Filter {
   types?: readonly string[];
   users?: readonly Glob[];
   namespaces?: readonly Glob[];
+  objects?: readonly ObjectPattern[];
   decisions?: readonly string[];
   reasons?: readonly string[];
   since?: number;
   until?: number;
+  /** If true, the syncs that changed nothing are left out. */
+  skipsEmptySyncs?: boolean;
 }
 
 export interface Row {
@@ -29,18 +33,6 @@ export interface Row {
   detail: string;
 }
 
-export interface SummaryRow {
-  user: string;
-  object: string;
-  reason: string;
-  count: number;
-  /** How many of them `enforce` mode denies. */
-  blocked: number;
-  last: string;
-  /** How many of them were answered late or refused, so that the write may have been admitted. */
-  unenforced: number;
-}
-
 const SHOWN_PATHS = 3;
 
 export function keyIn(fields: JsonObject, name: string): ObjectKey | undefined {
@@ -51,7 +43,26 @@ export function keyIn(fields: JsonObject, name: string): ObjectKey | undefined {
   return resource && { group, kind, namespace, name: objectName };
 }
 
-function reasonOf(fields: JsonObject): string | undefined {
+/** Returns the object in the request, the one that was judged in its place, and the one that it is made from. */
+export function objectsIn(fields: JsonObject): ObjectKey[] {
+  return ['resource', 'target', 'through'].flatMap((name) => keyIn(fields, name) ?? []);
+}
+
+/** The user of a `drift` event is the author of the drift. A restore is not that user's doing. */
+function userOf(fields: JsonObject): string | undefined {
+  const isDrift = fields.type === 'drift' && fields.action !== 'ended';
+  return isDrift ? stringAt(fields, 'author') : stringAt(fields, 'user', 'username');
+}
+
+/** A create or a delete lists no changes, and nor does a write to an object that is not owned. */
+function isEmptySync(fields: JsonObject): boolean {
+  const { type, decision, reason, operation, dryRun, changesOmitted, seal, violations } = fields;
+  if (type !== 'admission' || decision !== 'allow' || (reason !== 'gitops' && reason !== 'control-plane')) return false;
+  if (seal || violations) return false;
+  return dryRun === true || (operation === 'UPDATE' && objectsAt(fields, 'changes').length === 0 && !changesOmitted);
+}
+
+export function reasonOf(fields: JsonObject): string | undefined {
   return fields.type === 'break-glass' ? 'break-glass' : (stringAt(fields, 'reason') ?? stringAt(fields, 'cause'));
 }
 
@@ -61,9 +72,11 @@ function apiPartOf(fields: JsonObject): JsonObject | undefined {
 }
 
 export function selects(filter: Filter, { time, fields }: LoggedEvent): boolean {
-  const { types, users, namespaces, decisions, reasons, since = -Infinity, until = Infinity } = filter;
+  const { types, users, namespaces, objects, decisions, reasons, since = -Infinity, until = Infinity } = filter;
   const isAmong = (globs: readonly Glob[], text: string | undefined): boolean => !!text && matchesAnyGlob(globs, text);
   const api = apiPartOf(fields);
+  // A user's listing has each change once, as its request, unless drift is asked for.
+  const user = fields.type !== 'drift' || types ? userOf(fields) : undefined;
   const key = namespaces && keyIn(fields, 'resource');
   return (
     time >= since &&
@@ -71,12 +84,27 @@ export function selects(filter: Filter, { time, fields }: LoggedEvent): boolean 
     (!types || types.includes(stringAt(fields, 'type') ?? '') || (api !== undefined && types.includes('api'))) &&
     (!decisions || decisions.includes(stringAt(fields, 'decision') ?? '')) &&
     (!reasons || reasons.includes(reasonOf(fields) ?? '') || reasons.includes(stringAt(api, 'reason') ?? '')) &&
-    (!users || isAmong(users, stringAt(fields, 'user', 'username')) || isAmong(users, stringAt(api, 'realUser'))) &&
-    (!namespaces || isAmong(namespaces, key && namespaceOf(key)))
+    (!users || isAmong(users, user) || isAmong(users, stringAt(api, 'realUser'))) &&
+    (!namespaces || isAmong(namespaces, key && namespaceOf(key))) &&
+    (!objects || objectsIn(fields).some((each) => objects.some((pattern) => matchesObject(pattern, each)))) &&
+    !(filter.skipsEmptySyncs && isEmptySync(fields))
   );
 }
 
+/** The detail has the values of the first changes. */
 export function rowOf({ fields }: LoggedEvent): Row {
+  return rowWith(fields, briefChanges(fields, SHOWN_PATHS));
+}
+
+/** The detail has only paths, and the changes are in a column of their own. */
+export function csvRowOf({ fields }: LoggedEvent): Row & { changes: string } {
+  const paths = objectsAt(fields, 'changes').map((change) => stringAt(change, 'path') ?? '');
+  const omitted = Number(fields.changesOmitted) || 0;
+  const changes = [...wholeChanges(fields), ...(omitted > 0 ? [plural(omitted, 'more change')] : [])].join('; ');
+  return Object.assign(rowWith(fields, paths.slice(0, SHOWN_PATHS)), { changes });
+}
+
+function rowWith(fields: JsonObject, changes: readonly string[]): Row {
   const text = (...path: string[]): string => stringAt(fields, ...path) ?? '';
   const key = keyIn(fields, 'resource');
   const operation = text('resource', 'subresource') === 'scale' ? 'SCALE' : text('operation') || text('action');
@@ -84,10 +112,10 @@ export function rowOf({ fields }: LoggedEvent): Row {
     time: text('time'),
     decision: text('decision') || text('type'),
     reason: reasonOf(fields) ?? '',
-    user: text('user', 'username'),
+    user: userOf(fields) ?? '',
     operation,
     object: key ? describeObject(key) : '',
-    detail: detailOf(fields),
+    detail: detailOf(fields, changes),
   };
 }
 
@@ -122,9 +150,8 @@ function apiDetailsOf(fields: JsonObject): (string | false | undefined)[] {
   ];
 }
 
-function detailOf(fields: JsonObject): string {
-  const paths = objectsAt(fields, 'changes').map((change) => stringAt(change, 'path'));
-  const more = paths.length - SHOWN_PATHS + (Number(fields.changesOmitted) || 0);
+function detailOf(fields: JsonObject, changes: readonly string[]): string {
+  const more = objectsAt(fields, 'changes').length - changes.length + (Number(fields.changesOmitted) || 0);
   const why = stringAt(fields, 'breakGlass', 'reason');
   return [
     outcomeOf(fields),
@@ -133,62 +160,16 @@ function detailOf(fields: JsonObject): string {
     fields.seal === 'broken' && 'seal broken',
     why && JSON.stringify(why),
     ...new Set(objectsAt(fields, 'violations').map((each) => `${each.guardrail}: ${each.rule}`)),
-    ...paths.slice(0, SHOWN_PATHS),
+    ...changes,
     more > 0 && plural(more, 'more change'),
     fields.status === 'missing' && 'missing',
-    ...['location', 'revision', 'configuration', 'found', 'path', 'author', 'error'].map((key) =>
-      stringAt(fields, key),
-    ),
+    fields.type === 'baseline' && stringAt(fields, 'source'),
+    ...['location', 'revision', 'configuration', 'found', 'path'].map((key) => stringAt(fields, key)),
+    !userOf(fields) && stringAt(fields, 'author'),
+    stringAt(fields, 'error'),
     ...stringsAt(fields, 'writers'),
     ...objectsAt(fields, 'policies').map((each) => `${stringAt(each, 'name')} (${stringAt(each, 'mode')})`),
   ]
     .filter(Boolean)
     .join(', ');
-}
-
-/** Counts validated requests by user, object and reason. */
-export class Summary {
-  /** Refusals that name no request, and so are in no row. */
-  unattributed = 0;
-  /** The writes in the API server's log that the gate was not asked about. They are in no row. */
-  unreviewed = 0;
-  private readonly rows = new Map<string, SummaryRow>();
-
-  add({ fields }: LoggedEvent): void {
-    const isApi = fields.type === 'api';
-    if (isApi && fields.reason === undefined) {
-      this.unreviewed++;
-      return;
-    }
-    const isUnanswered = isApi
-      ? fields.reason === FAILED_OPEN
-      : (fields.type === 'late' || fields.type === 'refused') && !isMutation(fields.route);
-    if (fields.type !== 'admission' && !isApi && !isUnanswered) return;
-    const isUnenforced = isUnanswered && fields.stored !== false;
-    const key = keyIn(fields, 'resource');
-    if (isUnenforced && !key) {
-      this.unattributed += Number(fields.refusalsOmitted) || 1;
-      return;
-    }
-    const [user = '', reason = '', time = ''] = [
-      stringAt(fields, 'user', 'username'),
-      reasonOf(fields),
-      stringAt(fields, 'time'),
-    ];
-    const object = key ? describeObject(key) : '';
-    const id = JSON.stringify([user, object, reason]);
-    const row = this.rows.get(id) ?? { user, object, reason, count: 0, blocked: 0, last: time, unenforced: 0 };
-    this.rows.set(id, row);
-    row.count++;
-    if (isUnanswered) row.unenforced += Number(isUnenforced);
-    else if (fields.decision === 'deny' || (isViolation({ reason }) && fields.dryRun !== true)) row.blocked++;
-    if (time > row.last) row.last = time;
-  }
-
-  /** The rows that may have got past the gate come first, and then those that enforce mode would block. */
-  sorted(): SummaryRow[] {
-    return [...this.rows.values()].sort(
-      (a, b) => b.unenforced - a.unenforced || b.blocked - a.blocked || b.count - a.count,
-    );
-  }
 }

@@ -5,7 +5,7 @@ import { type Link, linkOf } from './chain.js';
 
 /** This is far more than the longest line. */
 const TAIL_BYTES = 4 * 1024 * 1024;
-const OWN_SUFFIX = /^\.\d{8}T\d{9}Z$/;
+const OWN_SUFFIX = /\.\d{8}T\d{9}Z$/;
 
 async function filesNamedAfter(path: string): Promise<string[]> {
   const name = basename(path);
@@ -14,7 +14,12 @@ async function filesNamedAfter(path: string): Promise<string[]> {
 }
 
 export function isOwnRotation(path: string, other: string): boolean {
-  return OWN_SUFFIX.test(basename(other).slice(basename(path).length));
+  return OWN_SUFFIX.test(other) && withoutRotation(basename(other)) === basename(path);
+}
+
+/** Returns the name that a file had before driftgate rotated it. */
+export function withoutRotation(name: string): string {
+  return name.replace(OWN_SUFFIX, '');
 }
 
 /** Returns the files that driftgate has rotated, the oldest first. */

@@ -5,7 +5,7 @@ import { scaleTargetOf } from '../kube/workloads.js';
 import { DisplayableError, formatPlace } from '../util/errors.js';
 import type { JsonObject } from '../util/json.js';
 import type { Apps } from './apps.js';
-import { type Declared, type DeclaredRef, definitionOf, type Snapshot } from './declared.js';
+import { type Declared, type DeclaredRef, definitionOf, type Revision, type Snapshot } from './declared.js';
 
 /** Two manifests that declare the same object. The one that comes first in the configuration is used. */
 export interface Conflict {
@@ -49,6 +49,7 @@ class SourceIndex {
   /** One placement of each kind, which shows the scope that the kind had then. */
   private readonly kinds = new Map<string, Placement>();
   private readonly placements = new Map<JsonObject, Placement>();
+  private files: ReadonlySet<string> | undefined;
 
   /** A commit changes few manifests, so the placements of the others are taken from `previous`. */
   constructor(
@@ -77,6 +78,16 @@ class SourceIndex {
     }
   }
 
+  reads(file: string): boolean {
+    if (!this.files) {
+      const origins = this.snapshot.manifests.flatMap(({ origin }) => (origin.type === 'file' ? origin : []));
+      const renderings = [...new Set(origins.flatMap(({ rendering }) => rendering ?? []))];
+      const inputs = renderings.flatMap(({ inputs, values = [] }) => [...inputs, ...values]);
+      this.files = new Set([...origins.map(({ file }) => file), ...inputs]);
+    }
+    return this.files.has(file);
+  }
+
   isValidUnder(catalog: Catalog): boolean {
     return [...this.kinds.values()].every(({ key, namespaced }) => catalog.kind(key)?.namespaced === namespaced);
   }
@@ -89,6 +100,7 @@ export class Baseline {
   private readonly ifClusterScoped: ReadonlyMap<string, Declared>;
   private readonly autoscaled: ReadonlySet<string>;
   private readonly broken: ReadonlyMap<string, DeclaredRef>;
+  private readonly readers = new Map<string, string[]>();
 
   private constructor(
     private readonly indexes: ReadonlyMap<string, SourceIndex>,
@@ -184,6 +196,21 @@ export class Baseline {
   findAll(key: ObjectKey): Declared[] {
     const used = this.find(key);
     return used ? [used, ...this.conflicts.flatMap((each) => (each.used === used ? each.ignored : []))] : [];
+  }
+
+  /** Returns the sources that make objects from a file of this repository, apart from those that declare this object. */
+  otherReadersOf(file: string, { location, ref, revision }: Revision, { key, source }: Declared): string[] {
+    const id = JSON.stringify([location, ref, revision, file]);
+    const isHere = (other: Revision): boolean =>
+      other.location === location && (other.ref === ref || other.revision === revision);
+    const readers =
+      this.readers.get(id) ??
+      [...this.indexes].flatMap(([name, index]) => (isHere(index.snapshot.source) && index.reads(file) ? name : []));
+    this.readers.set(id, readers);
+    const others = readers.filter((name) => name !== source.name);
+    if (others.length === 0) return others;
+    const declaring = this.findAll(key).map((each) => each.source.name);
+    return others.filter((name) => !declaring.includes(name));
   }
 
   conflictOver(key: ObjectKey): Conflict | undefined {

@@ -15,10 +15,17 @@ function idIn(defaultNamespace: string | undefined, key: ObjectKey): string {
 }
 
 /** Equal copies of an object count once. If they differ, nothing says which one is applied, so none is used. */
-export function withoutRepeats(all: FileContents, defaultNamespace: string | undefined): FileContents {
+export function withoutRepeats(
+  all: FileContents,
+  defaultNamespace: string | undefined,
+  isPerFile = false,
+): FileContents {
   const idOf = (manifest: JsonObject): string => idIn(defaultNamespace, keyOf(manifest));
   const contents = withoutSharedHooks(all, idOf);
-  const copies = groupBy(contents.manifests, ({ manifest }) => idOf(manifest));
+  const copies = groupBy(
+    contents.manifests,
+    (each) => idOf(each.manifest) + (isPerFile ? definitionOf(each)?.file : ''),
+  );
   if (copies.size === contents.manifests.length) return contents;
   const result = { ...contents, manifests: [] as FileContents['manifests'] };
   for (const [first, ...others] of copies.values()) {

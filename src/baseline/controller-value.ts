@@ -1,6 +1,7 @@
 // Checks our rendering against what the GitOps controller applied. If both had the same inputs and still differ, the
 // error is ours, and the controller's value stands. Admission and scans share this rule.
 
+import { isDeepStrictEqual } from 'node:util';
 import { withoutAllocated } from '../compare/allocated.js';
 import { type Change, diff, touches, treeOf } from '../compare/diff.js';
 import { type Fields, formAt, isBranch, isUnknown } from '../compare/form.js';
@@ -10,12 +11,13 @@ import { overlaps } from '../compare/pattern.js';
 import { isReplicas, sealStateOf } from '../compare/seal.js';
 import { LAST_APPLIED_ANNOTATION, lastAppliedOf } from '../kube/annotations.js';
 import { isBookkeeping, latestOf, rolesOf, timeOf } from '../kube/field-managers.js';
-import { includesKey, isHook, MARKER_KEYS } from '../kube/gitops-markers.js';
+import { includesKey, MARKER_KEYS } from '../kube/gitops-markers.js';
+import { isHook } from '../kube/hooks.js';
 import { type FieldManager, managersOf, ownersOf } from '../kube/managed-fields.js';
 import { metadataKeyAt } from '../policy/automation-metadata.js';
 import { driftRecordOf, patternsOf } from '../policy/drift-record.js';
 import { recordedManifest } from '../policy/earlier-values.js';
-import { type JsonObject, valueAlong } from '../util/json.js';
+import { type JsonObject, objectAt, valueAlong } from '../util/json.js';
 import type { AppState } from './apps.js';
 import { type Declared, isInFile } from './declared.js';
 import type { DesiredState } from './desired-state.js';
@@ -49,11 +51,13 @@ export function mismatchesOf(state: State, declared: Declared, object: JsonObjec
   if (!controller) return undefined;
   const { key, manifest } = declared;
   const { catalog } = asStored(state.catalog, manifest, object);
+  const annotated = controllerManifestOf(object);
+  const stored = annotated?.apiVersion === manifest.apiVersion ? annotated : undefined;
+  // This is the usual case, and it needs no normalising.
+  if (stored && isOnlyMarked(stored, manifest)) return undefined;
   const ours = catalog.formOf(manifest, key);
   const formOf = (each: JsonObject): Fields => withoutAllocated(catalog.formOf(each, key), ours, catalog.kind(key));
   const live = formOf(object);
-  const annotated = controllerManifestOf(object);
-  const stored = annotated?.apiVersion === manifest.apiVersion ? annotated : undefined;
   const effectAt = effectsOn(declared, app, catalog);
   // The annotation is from older inputs then, and the controller has accepted the live values.
   const unconfirmed = stored && app.isSyncedWithoutApply ? treeOf(diff(ours, live)) : undefined;
@@ -82,6 +86,19 @@ export function mismatchesOf(state: State, declared: Declared, object: JsonObjec
   }
   if (app.sync !== 'applied') [certain, doubtful] = [[], [...doubtful, ...certain]];
   return certain.length + doubtful.length > 0 ? { certain, doubtful, applied: stored ?? object } : undefined;
+}
+
+/** Returns true if the controller applied our manifest as it is written, apart from its markers. */
+function isOnlyMarked(stored: JsonObject, manifest: JsonObject): boolean {
+  const [theirs, ours] = [stored, manifest].map((each) => {
+    const [labels, annotations] = (['labels', 'annotations'] as const).map((map) =>
+      Object.entries(objectAt(each, 'metadata', map) ?? {}).filter(
+        ([key]) => !includesKey(MARKER_KEYS, { in: map, key }),
+      ),
+    );
+    return { ...each, metadata: { ...objectAt(each, 'metadata'), labels, annotations } };
+  });
+  return isDeepStrictEqual(theirs, ours);
 }
 
 /** Returns the last-applied annotation's manifest, unless it is outdated or someone else may have written it. */

@@ -5,9 +5,10 @@ import { locate } from '../compare/locate.js';
 import type { Path } from '../compare/path.js';
 import type { ObjectKey } from '../kube/key.js';
 import type { FileProblem, Place } from '../util/errors.js';
-import type { JsonObject, RawPath } from '../util/json.js';
+import type { Json, JsonObject, JsonScalar, RawPath } from '../util/json.js';
 import { type Lines, placeOf } from '../yaml/lines.js';
 import type { Basis } from './apps.js';
+import type { ChartValues } from './chart-values.js';
 
 /** One version of a repository or directory. */
 export interface Revision {
@@ -34,6 +35,15 @@ export interface Rendering {
   inputs: readonly string[];
   /** A chart's values files. Later files override earlier ones. */
   values?: readonly string[];
+  shared?: readonly SharedFile[];
+}
+
+/** An input of a kustomization that lies outside its directory, or that other overlays use. */
+export interface SharedFile {
+  file: string;
+  isOutside: boolean;
+  /** The directories of a few of them. */
+  overlays: string[];
 }
 
 /** The manifest is written in a file of its source, or is rendered from such files. */
@@ -43,6 +53,26 @@ export interface FileOrigin {
   lines: Lines;
   rendering?: Rendering;
   presence?: Presence;
+  /** The values that Flux's substitution has changed. */
+  substituted?: Substitution[];
+  /** Helm's name for the template, if that is a subchart's. */
+  template?: string;
+}
+
+/** A value's path in the manifest, and its text with the variables still in it. */
+export type Substitution = [path: RawPath, text: string];
+
+/** Null stands for a value that is kept secret. */
+export type Variable = JsonScalar | HiddenVariable;
+export type Variables = Readonly<Record<string, Variable>>;
+
+/** A value that could not be read. `hiddenBy` says why, and what to do. */
+interface HiddenVariable {
+  hiddenBy: string;
+  /** If it is set at all, it is a secret. So hiding it costs nothing, except that a default cannot be trusted. */
+  isSecret?: boolean;
+  /** It is known not to be set, so a default applies. */
+  isUnset?: boolean;
 }
 
 /** What a chart renders only at some times, in some releases or in some clusters. Paths are into the manifest. */
@@ -136,17 +166,31 @@ export interface Snapshot {
   changedAt(paths: readonly string[]): Promise<number | undefined>;
   /** Undefined if the source's files cannot be read from here. */
   files?: SnapshotFiles;
+  /** Set for a discovered app that can be rendered, even if these manifests are its stored ones. */
+  app?: SnapshotApp;
+}
+
+/** What the commands that print patches need of the app behind a source. */
+export interface SnapshotApp {
+  /** Returns its Application, Kustomization or HelmRelease, without any edits by hand. */
+  resource(): JsonObject;
+  /** Renders the app as it would be with this spec, and with these objects in place of those that it looks up. */
+  render(changed?: { spec?: Json; objects?: readonly JsonObject[] }): Promise<Snapshot>;
 }
 
 /** What `check` and the commands that print patches need of a source's files. */
 export interface SnapshotFiles {
   skipped: readonly Skipped[];
-  /** True if Flux variables are substituted in the manifests. */
-  substitutes: boolean;
+  /** Undefined unless Flux variables are substituted in the manifests. */
+  variables: Variables | undefined;
   isLink(path: string): boolean;
   bytesOf(path: string): Promise<Buffer>;
+  /** Reads many files at once, and leaves out those that are too large. */
+  read(isWanted: (path: string) => boolean): Promise<Map<string, Buffer>>;
   /** Loads the source as it would be if that file had this content. */
   preview(path: string, content: Buffer): Promise<Snapshot>;
+  /** Resolves to undefined unless this is the rendering of one of the source's charts. */
+  chartOf(rendering: Rendering): Promise<ChartValues<SourceManifest[]> | undefined>;
 }
 
 export function isInFile(declared: Declared): declared is Declared<FileOrigin> {

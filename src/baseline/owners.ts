@@ -10,7 +10,6 @@ import {
   INSTALLATION_ID,
   INSTANCE_LABEL,
   includesKey,
-  isHook,
   MANAGED_BY_LABEL,
   type Marking,
   type MetadataKey,
@@ -18,6 +17,7 @@ import {
   metadataValue,
   TRACKING_ID,
 } from '../kube/gitops-markers.js';
+import { isHook } from '../kube/hooks.js';
 import { inheritsMarkers } from '../kube/inherited-markers.js';
 import { kindId, type ObjectKey } from '../kube/key.js';
 import { managersOf } from '../kube/managed-fields.js';

@@ -1,18 +1,23 @@
 // Turns one source's fetched inputs into a snapshot. Only files that have changed are parsed or rendered again.
 
 import { setImmediate } from 'node:timers/promises';
+import pLimit from 'p-limit';
 import { hashOfText } from '../compare/hash.js';
 import { DisplayableError, type FileProblem } from '../util/errors.js';
 import { stringifyJson } from '../util/json.js';
+import type { ChartValues } from './chart-values.js';
 import {
   contentsOf,
   type FileContents,
+  type Rendering,
   type Revision,
+  renderingOf,
   type Skipped,
   type Snapshot,
+  type SnapshotApp,
   type SourceManifest,
 } from './declared.js';
-import { type SourceFiles, type Tree, type TreeFile, withContent } from './fetch/tree.js';
+import { MAX_FILE_BYTES, type SourceFiles, type Tree, type TreeFile, withContent } from './fetch/tree.js';
 import type { Variables } from './parse/flux-substitute.js';
 import { readManifestFile } from './parse/manifest-file.js';
 import { digestOf, type RendererPool } from './render/pool.js';
@@ -56,10 +61,12 @@ export interface Inputs {
   plan(tree: Tree | undefined): Promise<BuildPlan>;
 }
 
-/** Files are parsed in batches, because handling all of the parser's replies at once would block the event loop. */
+/** Only so many files are parsed at a time, because handling all of the parser's replies at once would block the event loop. */
 const PARSE_BATCH_SIZE = 50;
 /** Larger files are read one at a time, so that they are not all in memory together. */
 const MAX_BATCHED_BYTES = 256 * 1024;
+/** All sources share this limit, or hundreds of apps would have every file's text in memory at once. */
+const parsing = pLimit(PARSE_BATCH_SIZE);
 
 export class SnapshotBuilder {
   /** Parse and render results, keyed by the versions of their inputs. */
@@ -72,6 +79,7 @@ export class SnapshotBuilder {
     private readonly name: string,
     private readonly renderer: RendererPool,
     private readonly signal: AbortSignal,
+    private readonly app?: SnapshotApp,
   ) {}
 
   /** Returns the same snapshot while the inputs are the same. */
@@ -100,7 +108,7 @@ export class SnapshotBuilder {
     await setImmediate();
     const suffix = variables ? hashOfText(stringifyJson(variables)) : '';
     const versionOf = (part: TreeFile | RenderUnit): string =>
-      'render' in part ? digestOf(part, variables) : `${part.id} ${part.path}${suffix}`;
+      'render' in part ? versionOfUnit(part, variables) : `${part.id} ${part.path}${suffix}`;
     const isDue = (part: TreeFile | RenderUnit): boolean => {
       const known = this.parsed.get(versionOf(part));
       return !known || isRetried(known);
@@ -115,7 +123,9 @@ export class SnapshotBuilder {
           load(file, async () => read(await files.head(file), file, variables)),
         ),
       ),
-      ...units.filter(isDue).map((unit) => load(unit, () => this.renderer.render(unit, variables, this.signal))),
+      ...units
+        .filter(isDue)
+        .map((unit) => load(unit, () => this.renderer.render(unit, variables, this.signal, tree !== inputs.tree))),
     ]);
     for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
 
@@ -136,7 +146,7 @@ export class SnapshotBuilder {
       return result && 'manifests' in result ? result.manifests : [];
     };
     const contents = combine ? { ...found, manifests: combine(manifestsOf) } : found;
-    return setImmediate(this.snapshotOf(inputs, tree, salvage?.(contents) ?? contents, variables !== undefined));
+    return setImmediate(this.snapshotOf(inputs, tree, salvage?.(contents) ?? contents, variables));
   }
 
   /** This is separate from `read` so that the snapshot's closures do not keep every file's bytes in memory. */
@@ -144,22 +154,57 @@ export class SnapshotBuilder {
     inputs: Inputs,
     tree: Tree | undefined,
     { skipped, ...contents }: FileContents,
-    substitutes: boolean,
+    variables: Variables | undefined,
   ): Snapshot {
     return {
       source: { name: this.name, ...inputs.revision },
       defaultNamespace: inputs.defaultNamespace,
       ...contents,
       changedAt: tree?.changedAt ?? (async () => undefined),
+      ...(this.app && { app: this.app }),
       files: tree && {
         skipped,
-        substitutes,
+        variables,
+        read: async (isWanted) => {
+          const wanted = tree.files.filter(({ path, size }) => size <= MAX_FILE_BYTES && isWanted(path));
+          return new Map((await tree.read(wanted)).map((bytes, index) => [wanted[index]?.path ?? '', bytes]));
+        },
         isLink: (path) => tree.files.some((file) => file.path === path && file.isLink),
         bytesOf: async (path) => Buffer.concat(await tree.read(tree.files.filter((file) => file.path === path))),
         preview: (path, content) => this.read(inputs, withContent(tree, path, content)),
+        chartOf: (rendering) => this.chartOf(inputs, tree, rendering),
       },
     };
   }
+
+  private async chartOf(
+    inputs: Inputs,
+    tree: Tree,
+    rendering: Rendering,
+  ): Promise<ChartValues<SourceManifest[]> | undefined> {
+    const { units = [], variables } = await inputs.plan(tree);
+    // An app may install one chart twice, so the entry alone does not tell the units apart.
+    const { chart, timeoutMs } =
+      units.find((unit) => {
+        const known = this.parsed.get(versionOfUnit(unit, variables));
+        return known && 'manifests' in known && known.manifests.some((each) => renderingOf(each) === rendering);
+      }) ?? {};
+    return (
+      chart && {
+        ...chart,
+        with: async (assignments) => {
+          const unit = { ...(await chart.with(assignments)), timeoutMs };
+          const contents = await this.renderer.render(unit, variables, this.signal, true);
+          throwFirst([contents]);
+          return contents.manifests;
+        },
+      }
+    );
+  }
+}
+
+function versionOfUnit(unit: RenderUnit, variables: Variables | undefined): string {
+  return hashOfText(stringifyJson([digestOf(unit, variables), unit.rendering.shared]));
 }
 
 async function inBatches(
@@ -172,8 +217,12 @@ async function inBatches(
   await files.preload(small).catch((error: unknown) => {
     if (!(error instanceof DisplayableError && error.place)) throw error;
   });
-  for (let start = 0; start < small.length; start += PARSE_BATCH_SIZE)
-    await Promise.all(small.slice(start, start + PARSE_BATCH_SIZE).map(read));
+  // A source queues only a batch, so a large one does not hold up the others.
+  const queue = small.values();
+  const readOn = async (): Promise<void> => {
+    for (const file of queue) await parsing(read, file);
+  };
+  await Promise.all(small.slice(0, PARSE_BATCH_SIZE).map(readOn));
   for (const file of list) if (file.size > MAX_BATCHED_BYTES) await read(file);
 }
 

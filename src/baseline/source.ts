@@ -11,9 +11,10 @@ import { objectAt, stringifyJson } from '../util/json.js';
 import { quote } from '../util/text.js';
 import { withLastKnown, withoutRepeats } from './broken-files.js';
 import type { Skipped, Snapshot } from './declared.js';
+import { placeOptions } from './discover/argocd/helm-homes.js';
 import { chartSettings } from './discover/argocd/helm-options.js';
 import { kustomizationEdit } from './discover/argocd/kustomize-options.js';
-import { withOverrides } from './discover/argocd/options.js';
+import { overrideFilesIn, withOverrides } from './discover/argocd/options.js';
 import { sourceIgnoreOf } from './discover/flux/sourceignore.js';
 import type { Fetcher } from './fetch/fetcher.js';
 import {
@@ -50,6 +51,8 @@ export interface SourceContext {
   renderer: RendererPool;
   /** Resolves to undefined if there is no cluster. */
   capabilities(): Promise<Capabilities | undefined>;
+  /** True if files and overlays may declare the same object, because no one cluster is compared with them. */
+  keepsAlternatives?: boolean;
 }
 
 export class Source implements Loader {
@@ -135,7 +138,7 @@ export class Source implements Loader {
       warnings,
       failures,
       variables: config.substitute,
-      salvage: (contents) => withoutRepeats(contents, config.defaultNamespace),
+      salvage: (contents) => withoutRepeats(contents, config.defaultNamespace, this.context.keepsAlternatives),
     };
   }
 
@@ -148,7 +151,7 @@ export class Source implements Loader {
     const directory = parentOf(entry.path);
     const overrides = await withOverrides({}, files, directory, this.name);
     const options = objectAt(overrides, isChart(entry) ? 'helm' : 'kustomize');
-    const used = this.overrideFiles(files, directory).map(({ path }) => path);
+    const used = overrideFilesIn(files, directory, this.name).map(({ path }) => path);
     const fetcher = this.config.fetch ? this.context.fetcher : undefined;
     if (!isChart(entry)) {
       const edit = options && kustomizationEdit(options, files, directory);
@@ -159,16 +162,16 @@ export class Source implements Loader {
     const own = { ...this.ownSettings(entry, files, capabilities), fetcher };
     const settings = options ? chartSettings(options, { files, directory }, own) : own;
     const hasOnlyTheseApis = capabilities !== undefined && settings.apiVersions === capabilities.apiVersions;
-    const unit = await helmUnit(entry, files, { ...settings, hasOnlyTheseApis });
+    const unit = await helmUnit(entry, files, { ...settings, hasOnlyTheseApis }, (layers) =>
+      placeOptions(layers, { files, directory, appName: this.name }),
+    );
     return { ...unit, rendering: { ...unit.rendering, values: [...(unit.rendering.values ?? []), ...used] } };
   }
 
-  private overrideFiles(files: SourceFiles, directory: string): TreeFile[] {
-    return ['', `-${this.name}`].flatMap((suffix) => files.findIn(directory, [`.argocd-source${suffix}.yaml`]) ?? []);
-  }
-
   private unusedOverrides(files: SourceFiles, units: readonly RenderUnit[]): Skipped[] {
-    const used = new Set(units.flatMap(({ rendering }) => this.overrideFiles(files, parentOf(rendering.entry))));
+    const used = new Set(
+      units.flatMap(({ rendering }) => overrideFilesIn(files, parentOf(rendering.entry), this.name)),
+    );
     return files.tree.files
       .filter((file) => OVERRIDE_FILE.test(file.path) && !used.has(file) && this.contains(file))
       .map(({ path }) => {

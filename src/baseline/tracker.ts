@@ -9,13 +9,14 @@ import type { KindInfo } from '../compare/schema/kinds.js';
 import type { Config, SourceConfig } from '../policy/load.js';
 import { within } from '../util/async.js';
 import { DisplayableError } from '../util/errors.js';
+import { Paced } from '../util/paced.js';
 import { type AppState, Apps } from './apps.js';
 import { conflictError } from './baseline.js';
 import type { Declared, DeclaredRef, Snapshot } from './declared.js';
 import { buildDesiredState, type DesiredState } from './desired-state.js';
 import { AppSource } from './discover/app-source.js';
 import { Fetcher, type FetchOptions } from './fetch/fetcher.js';
-import { RendererPool } from './render/pool.js';
+import { type PoolOptions, RendererPool } from './render/pool.js';
 import { Source, type SourceContext } from './source.js';
 
 /** Before a denial or a finding, a source older than this is checked again, because the commit may be seconds old. */
@@ -53,9 +54,12 @@ export interface TrackerEvents {
   appProblem?(app: AppState): void;
 }
 
-export interface TrackerOptions extends FetchOptions {
+export interface TrackerOptions extends FetchOptions, PoolOptions {
   /** Connects to the cluster, if something needs it. */
   api?: () => Promise<Api | undefined>;
+  /** Trackers that share one render the same inputs only once. */
+  renderer?: RendererPool;
+  keepsAlternatives?: boolean;
 }
 
 interface SourceState {
@@ -77,7 +81,8 @@ export class Tracker implements SourceContext {
   /** Called after a refresh. Resolves to the apps that have to load again, because the apps that declare them have. */
   reassess: (() => Promise<string[]>) | undefined;
   readonly fetcher: Fetcher;
-  readonly renderer = new RendererPool();
+  readonly renderer: RendererPool;
+  readonly keepsAlternatives: boolean;
   readonly capabilities: SourceContext['capabilities'];
   /** What else uses its fetcher, and is closed with it. */
   readonly dependents: { close(): Promise<void> }[] = [];
@@ -88,12 +93,22 @@ export class Tracker implements SourceContext {
   private states = new Map<string, SourceState>();
   private served: readonly KindInfo[] = [];
   private knative: KnativeConfig | undefined;
+  private readonly onProgress: PoolOptions['onProgress'];
+  /** How many sources and apps are loading. */
+  private loading = 0;
+  /** A build goes through every object, so apps that load at about the same time share one. */
+  private readonly builds = new Paced(() => {
+    this.current = this.build();
+  });
 
   private constructor(
     private config: Config,
     options: TrackerOptions,
   ) {
     this.fetcher = new Fetcher(options, options.api);
+    this.renderer = options.renderer ?? new RendererPool(options);
+    this.onProgress = options.onProgress;
+    this.keepsAlternatives = options.keepsAlternatives ?? false;
     this.capabilities = capabilitiesOf(options.api ?? (async () => undefined));
     this.current = buildDesiredState({ ...config, snapshots: [] });
   }
@@ -326,17 +341,31 @@ export class Tracker implements SourceContext {
     await Promise.all(checks);
   }
 
+  private async load(source: SourceState['source']): Promise<Snapshot> {
+    const total = this.states.size + this.appStates.size;
+    if (this.loading++ === 0) this.onProgress?.('sources', 0, total);
+    try {
+      return await source.load();
+    } finally {
+      this.loading--;
+      this.onProgress?.('sources', Math.max(total - this.loading, 0), total);
+    }
+  }
+
   private async check(state: SourceState): Promise<void> {
     const { source } = state;
     const startedAt = performance.now();
     const before = { ...state, problem: source instanceof AppSource ? source.state.problem : undefined };
     state.checkedAt = startedAt;
     try {
-      const snapshot = await source.load();
+      const snapshot = await this.load(source);
       if (this.stateNamed(source.name) !== state) return;
       confirm(state, snapshot, startedAt);
       const isAppChanged = source instanceof AppSource && source.state !== this.current.apps.named(source.name);
-      if (snapshot !== before.snapshot || isAppChanged) this.current = this.build();
+      const isChanged = snapshot !== before.snapshot || isAppChanged;
+      const built = isChanged && this.builds.next();
+      if (this.loading === 0 || (isChanged && source instanceof Source)) this.builds.hurry();
+      await built;
     } catch (error) {
       if (this.stateNamed(source.name) !== state) return;
       Object.assign(state, { error, checkedAt: performance.now() });

@@ -37,7 +37,7 @@ export function separateTargets(words: readonly string[]): { files: string[]; ta
   return { files, targets: words.filter(isTarget) };
 }
 
-/** By default V8 lets the heap grow to four times the live data, and a long log fills that with garbage. */
+/** By default V8 lets the heap grow to four times the live data, and a long log or a large scan fills that with garbage. */
 export function limitHeapGrowth(): void {
   setFlagsFromString('--heap-growing-percent=20');
 }

@@ -11,6 +11,8 @@ export interface SourceFlags {
   helm?: boolean;
   allowHost?: string[];
   credentials?: string[];
+  cache?: boolean;
+  cacheDir?: string;
   repo?: string;
   ref?: string;
   path?: string[];
@@ -26,6 +28,13 @@ export interface SourceFlags {
 }
 
 export function addSourceFlags(command: Command): Command {
+  return addRepositoryFlags(command)
+    .option('--cache-dir <dir>', 'where renderings and charts are kept (default: ~/.cache/driftgate/cache)', nonEmpty)
+    .option('--no-cache', 'neither read nor write that cache');
+}
+
+/** The server takes only these, since it keeps its renderings in memory. */
+export function addRepositoryFlags(command: Command): Command {
   return command
     .option('--repo <url|dir>', 'a Git repository (read at a commit), or a plain directory', nonEmpty)
     .option('--ref <ref>', "branch, tag or commit (default: the repository's HEAD)", nonEmpty)
@@ -59,11 +68,16 @@ export function addAppFlags(command: Command): Command {
     .option('--helm', 'find plain Helm releases too, which needs the right to list Secrets');
 }
 
-export function kubeconfigOption(): Option {
-  return new Option(
-    '--kubeconfig <file>',
-    'the kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or in-cluster)',
-  ).argParser(nonEmpty);
+/** Each command adds `--context` itself, because some take several. */
+export function addKubeconfigFlags(command: Command): Command {
+  return command
+    .option(
+      '--kubeconfig <file>',
+      'the kubeconfig file (default: $KUBECONFIG, ~/.kube/config, or in-cluster)',
+      nonEmpty,
+    )
+    .option('--as <user>', 'impersonate this user or service account', nonEmpty)
+    .option('--as-group <group>', 'impersonate this group too; repeatable', collect);
 }
 
 export function knativeOption(): Option {
@@ -71,7 +85,11 @@ export function knativeOption(): Option {
 }
 
 export function addClusterFlags(command: Command): Command {
-  return command.addOption(kubeconfigOption()).option('--context <name>', 'the kubeconfig context', nonEmpty);
+  return addKubeconfigFlags(command).option('--context <name>', 'the kubeconfig context', nonEmpty);
+}
+
+export function addContextsFlags(command: Command): Command {
+  return addKubeconfigFlags(command).option('--context <name>', 'a kubeconfig context; repeatable', collect);
 }
 
 export function addSelectionFlags(command: Command): Command {
@@ -100,6 +118,10 @@ export function addRegistrationFlags(command: Command): Command {
     )
     .option('--namespace-selector <labels>', 'only namespaces with these labels, written as for kubectl -l', nonEmpty)
     .option('--no-mutation', 'omit the mutating webhooks, which disables annotations and break-glass');
+}
+
+export function branchOption(): Option {
+  return new Option('--branch <name>', 'commit the patch on this new branch of the checkout').argParser(nonEmpty);
 }
 
 export function extraOption(): Option {

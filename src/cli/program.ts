@@ -16,10 +16,12 @@ import { explainCommand } from './commands/explain.js';
 import { historyCommand } from './commands/history.js';
 import { integrationsCommand } from './commands/integrations.js';
 import { neatCommand } from './commands/neat.js';
+import { proposeCommand } from './commands/propose.js';
 import { recommendCommand } from './commands/recommend.js';
 import { restoreCommand } from './commands/restore.js';
 import { serveCommand } from './commands/serve.js';
 import { statusCommand } from './commands/status.js';
+import { uiCommand } from './commands/ui.js';
 import { watchCommand } from './commands/watch.js';
 import { webhooksCommand } from './commands/webhooks.js';
 import { collect } from './flags.js';
@@ -34,6 +36,7 @@ const COMMANDS = [
   doctorCommand,
   integrationsCommand,
   statusCommand,
+  uiCommand,
   diffCommand,
   historyCommand,
   compareCommand,
@@ -41,6 +44,7 @@ const COMMANDS = [
   neatCommand,
   restoreCommand,
   adoptCommand,
+  proposeCommand,
   auditCommand,
   recommendCommand,
   capacityCommand,

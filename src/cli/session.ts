@@ -8,7 +8,7 @@ import type { DesiredState } from '../baseline/desired-state.js';
 import { adaptersFor } from '../baseline/discover/adapters.js';
 import { Discovery, isAppNamed } from '../baseline/discover/discovery.js';
 import type { FetchOptions } from '../baseline/fetch/fetcher.js';
-import { type SourceStatus, Tracker, type TrackerOptions, totalFailureOf } from '../baseline/tracker.js';
+import { Tracker, type TrackerOptions, totalFailureOf } from '../baseline/tracker.js';
 import { Api } from '../cluster/client.js';
 import { resolveKind } from '../cluster/discovery.js';
 import { type KnativeOptions, readKnativeConfig } from '../cluster/knative-config.js';
@@ -17,16 +17,21 @@ import { type LiveObjects, liveCluster } from '../cluster/live-objects.js';
 import { editFinder } from '../drift/app-edits.js';
 import { planScan } from '../drift/batches.js';
 import { Doubts } from '../drift/doubts.js';
+import { sourceErrors } from '../drift/file-problems.js';
 import { type Drifted, isDrifted, isInSync } from '../drift/inspect.js';
-import type { Finding, Report, ScanError } from '../drift/report.js';
+import type { Finding, Report } from '../drift/report.js';
+import { NOTHING_OWNED } from '../drift/report-builder.js';
 import { scan } from '../drift/scan.js';
 import { isTarget, mayRead, type Scope, type Target } from '../drift/scope.js';
 import { kindId, type ResourceName, resourceOf } from '../kube/key.js';
 import { parseSelector } from '../kube/selector.js';
 import { type Config, loadConfig, type PolicyFile, readPolicyFiles, type SourceConfig } from '../policy/load.js';
-import { causeOf, DisplayableError } from '../util/errors.js';
+import { DisplayableError } from '../util/errors.js';
 import { quote } from '../util/text.js';
+import { startParser } from '../yaml/parser-thread.js';
+import { diskCacheIn } from './cache.js';
 import type { SourceFlags } from './flags.js';
+import { Loading } from './loading.js';
 import { closingOnSignal } from './signals.js';
 import { splitTarget } from './targets.js';
 import { Progress } from './terminal.js';
@@ -60,7 +65,12 @@ export function isDiscovering(flags: SourceFlags, config: Config): boolean {
 }
 
 export function fetchOptionsIn(flags: SourceFlags): FetchOptions {
-  return { allowHost: flags.allowHost, credentials: flags.credentials, checkout: checkoutIn(flags) };
+  return {
+    allowHost: flags.allowHost,
+    credentials: flags.credentials,
+    checkout: checkoutIn(flags),
+    diskCache: diskCacheIn(flags),
+  };
 }
 
 function sourceIn(flags: SourceFlags): SourceConfig | undefined {
@@ -92,11 +102,13 @@ export async function withTracker<T>(
   options: LoadOptions,
   work: (tracker: Tracker) => Promise<T>,
 ): Promise<T> {
-  const tracker = await Tracker.open(config, options);
+  startParser();
+  const loading = new Loading();
+  const tracker = await Tracker.open(config, { ...options, onProgress: loading.onProgress });
   try {
     await closingOnSignal(tracker, async () => {
       await options.findApps?.(tracker);
-      await tracker.refresh();
+      await loading.during(() => tracker.refresh());
     });
     return await (options.workHandlesSignals ? work(tracker) : closingOnSignal(tracker, () => work(tracker)));
   } finally {
@@ -119,6 +131,8 @@ export interface ScanFlags extends SourceFlags, ClusterOptions, KnativeOptions {
   seeksViolations?: boolean;
   /** Only `history` sets this, because it needs nothing of a latest commit that is broken or empty. */
   readsPast?: boolean;
+  /** Leaves `drifted` empty. Each of those holds a live object and its forms, many times the size of its finding. */
+  needsOnlyReport?: boolean;
   /** An open etcd snapshot, which is read in place of the cluster. */
   snapshot?: Api;
 }
@@ -143,9 +157,6 @@ export interface Scanned extends Session {
   inSync: ResourceName[];
 }
 
-const NOTHING_OWNED =
-  'there is nothing to compare: no app, and no object with a GitOps marker, was found; pass --repo to name a source';
-
 /** Runs a scan, and keeps the sources and the cluster open for `work`. */
 export function withScan<T>(
   names: readonly string[],
@@ -167,7 +178,7 @@ export function withScan<T>(
         planned = state;
       },
       onInspection: (each) => {
-        if (isDrifted(each)) found.set(each.finding, each);
+        if (isDrifted(each) && !flags.needsOnlyReport) found.set(each.finding, each);
         else if (isInSync(each)) inSync.push(resourceOf(each.key));
       },
       onProgress: progress.compared,
@@ -198,7 +209,6 @@ export async function withSession<T>(
   const written = names.map(splitTarget);
   const config = flags.discover === false ? await readConfigWithSource(flags) : await readConfig(flags);
   const progress = new Progress();
-  progress.show('Reading Git ...');
 
   // The connection is made when it is first needed, so that a bad source is reported even with no cluster.
   let connecting: Promise<Api | undefined> | undefined;
@@ -210,10 +220,7 @@ export async function withSession<T>(
 
   let discovery: Discovery | undefined;
   const findApps = async (tracker: Tracker): Promise<void> => {
-    if (!isDiscovering(flags, config)) return;
-    const api = await requireApi();
-    discovery = new Discovery(api, tracker, adaptersFor(flags), flags.app, editFinder(liveCluster(api)));
-    await discovery.list();
+    if (isDiscovering(flags, config)) discovery = await discoverApps(await requireApi(), tracker, flags);
   };
 
   const open = async (tracker: Tracker): Promise<T> => {
@@ -256,12 +263,19 @@ export async function withSession<T>(
   }
 }
 
+/** Gives the tracker the cluster's apps, which load with its next refresh. */
+export async function discoverApps(api: Api, tracker: Tracker, flags: SourceFlags): Promise<Discovery> {
+  const discovery = new Discovery(api, tracker, adaptersFor(flags), flags.app, editFinder(liveCluster(api)));
+  await discovery.list();
+  return discovery;
+}
+
 /** A broken file does not count: a scan reports it, and compares the rest. */
 function hasFailedSource(tracker: Tracker): boolean {
   return tracker.statuses().some((status) => totalFailureOf(status) || status.conflicts.length > 0);
 }
 
-function sourcesNamed(name: string, { sources }: Config, { apps }: DesiredState): Set<string> {
+export function sourcesNamed(name: string, { sources }: Config, { apps }: DesiredState): Set<string> {
   const names = [
     ...sources.flatMap((source) => (source.name === name ? name : [])),
     ...apps.all.flatMap((app) => (isAppNamed(app, name) ? app.id : [])),
@@ -278,14 +292,6 @@ export function usableState({ current, errors }: Tracker, need: 'every source' |
   if (unexpected || ((need === 'every source' || isEmpty) && errors.length > 0)) throw unexpected ?? errors[0];
   if (isEmpty) throw new DisplayableError('the source contains no manifests; `driftgate check` lists what it skips');
   return current;
-}
-
-function sourceErrors({ name, error, conflicts }: SourceStatus): ScanError[] {
-  const messages = [
-    ...(error ? [`the source ${name} was not compared: ${causeOf(error)}`] : []),
-    ...conflicts.map(({ message }) => `the source ${name} conflicts with another: ${message}`),
-  ];
-  return messages.map((message) => ({ type: 'source', source: name, message }));
 }
 
 /** Looks in Git first, because Git may declare a kind that the cluster does not serve. */

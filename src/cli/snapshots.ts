@@ -15,7 +15,7 @@ export interface SnapshotFlags {
 export function etcdSnapshotOption(): Option {
   return new Option('--etcd-snapshot <file>', 'read this etcd snapshot in place of a cluster')
     .argParser(nonEmpty)
-    .conflicts(['context', 'kubeconfig']);
+    .conflicts(['context', 'kubeconfig', 'as', 'asGroup']);
 }
 
 /** Each command adds `--etcd-snapshot` itself, because only `compare` takes several. */
@@ -43,11 +43,7 @@ export async function withSnapshots<T>(
   if (files.length === 0) return work([]);
   const { SnapshotReader } = await import('../etcd/reader.js');
   const progress = new Progress();
-  const note = (text: string): void => {
-    progress.clear();
-    printNote(text);
-  };
-  const reader = new SnapshotReader({ ...flags, note, onProgress: (text) => progress.show(text) });
+  const reader = new SnapshotReader({ ...flags, note: printNote, onProgress: (text) => progress.show(text) });
   exitOnSignal();
   try {
     return await work(await reader.open(files));

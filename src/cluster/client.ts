@@ -1,24 +1,29 @@
-// A raw JSON client for the API server. The client library only supplies credentials, as its typed models drop fields.
-import http from 'node:http';
-import https from 'node:https';
-import { buffer } from 'node:stream/consumers';
-import { setTimeout } from 'node:timers/promises';
+// A raw JSON client for the API server. The client library's typed models would drop fields.
+import { STATUS_CODES } from 'node:http';
+import { Readable } from 'node:stream';
+import { StringDecoder } from 'node:string_decoder';
 import { promisify } from 'node:util';
 import { gunzip } from 'node:zlib';
-import { causeOf, DisplayableError } from '../util/errors.js';
+import { HttpClient, type Incoming, type RequestHeaders } from '../http/client.js';
+import { retryAfterMs, retryWhileBusy } from '../http/retry-after.js';
+import { unlessAborted } from '../util/async.js';
+import { causeOf, DisplayableError, tryParse } from '../util/errors.js';
 import { type JsonObject, objectsAt, parseJsonObject, stringAt, stringifyJson } from '../util/json.js';
 import { maskUrlCredentials } from '../util/redact.js';
-import { type ClusterOptions, type Connection, findConnection } from './kubeconfig.js';
+import { type Connection, findConnection } from './connection.js';
+import type { ClusterOptions } from './kubeconfig.js';
+import { type Credentials, wereSent } from './login.js';
 
 const REQUEST_TIMEOUT_MS = 20_000;
-const THROTTLE_ATTEMPTS = 5;
 const THROTTLE_WAIT_MS = 500;
 
 const unzip = promisify(gunzip);
 
-interface RawResponse {
-  status: number;
-  text: string;
+/** How the server says to go on after an error. */
+interface Advice {
+  retryAfterMs?: number;
+  /** Replaces a continue token that has expired. */
+  continueToken?: string;
 }
 
 export class ApiError extends DisplayableError {
@@ -27,6 +32,7 @@ export class ApiError extends DisplayableError {
     problem: string,
     readonly status?: number,
     readonly fields: readonly string[] = [],
+    readonly advice: Advice = {},
   ) {
     super(problem);
   }
@@ -67,27 +73,33 @@ export interface CallOptions {
   body?: object;
   accept?: string;
   contentType?: string;
+  headers?: RequestHeaders;
   onWarning?: (text: string) => void;
   signal?: AbortSignal;
 }
 
 export class Api {
-  private readonly agent = new https.Agent({ keepAlive: true });
+  private readonly client = new HttpClient();
   readonly server: string;
   /** The server URL with credentials masked. */
   readonly location: string;
   /** The namespace of the kubeconfig's context. */
   readonly namespace: string;
+  /** The name of the kubeconfig's context. Undefined in a pod. */
+  readonly context: string | undefined;
 
   constructor(private readonly connection: Connection) {
     this.server = connection.server.replace(/\/$/, '');
     this.location = maskUrlCredentials(this.server);
     this.namespace = connection.namespace || 'default';
+    this.context = connection.context;
   }
 
   /** Returns undefined if no cluster is configured. */
   static async connect(options: ClusterOptions): Promise<Api | undefined> {
-    const connection = await findConnection(options);
+    const connection = findConnection(options);
+    // A person may take minutes to log in, so that comes before any time limit. The first request reports a failure.
+    await connection?.credentials?.().catch(() => {});
     return connection && new Api(connection);
   }
 
@@ -108,10 +120,11 @@ export class Api {
   }
 
   async call(method: string, path: string, options: CallOptions = {}): Promise<JsonObject> {
-    const { status, text } = await this.sendWithRetry(method, path, options).catch((error: unknown) => {
-      throw this.unreachable(error);
-    });
-    if (status < 200 || status >= 300) throw statusError(status, text);
+    const encoding = this.connection.disablesCompression ? 'identity' : 'gzip';
+    const response = await this.openPatiently(method, path, options, encoding);
+    for (const warning of warningsIn(response)) options.onWarning?.(warning);
+    const text = await this.textOf(response);
+    if (response.status < 200 || response.status >= 300) throw statusError(response, text);
     if (!text.trimStart().startsWith('{'))
       throw new ApiError(`${this.location} does not answer as a Kubernetes API server`);
     return parseJsonObject(text);
@@ -119,79 +132,110 @@ export class Api {
 
   /** Streams the body of a watch. The first chunk is empty, and means that the watch is open. */
   async *stream(path: string, options: CallOptions): AsyncGenerator<string> {
+    const response = await this.openPatiently('GET', path, options, 'identity');
+    if (response.status !== 200) throw statusError(response, await this.textOf(response));
+    const decoder = new StringDecoder();
     try {
-      const response = await this.open('GET', path, options, 'identity');
-      if (response.statusCode !== 200) throw statusError(response.statusCode ?? 0, String(await buffer(response)));
       yield '';
-      yield* response.setEncoding('utf8');
+      for await (const chunk of response.body) yield decoder.write(chunk);
     } catch (error) {
-      throw error instanceof ApiError ? error : this.unreachable(error);
+      throw this.unreachable(error);
     }
   }
 
   /** Resolves to the unread response, whatever its status, for a body that is not JSON. */
-  getBytes(path: string, signal: AbortSignal, accept = '*/*'): Promise<http.IncomingMessage> {
+  getBytes(path: string, signal: AbortSignal, accept = '*/*'): Promise<Incoming> {
     return this.open('GET', path, { accept, signal }, 'identity');
   }
 
+  /** Like `getBytes`, for another client's request. */
+  forward(method: string, path: string, options: CallOptions): Promise<Incoming> {
+    return this.openPatiently(method, path, options, 'identity');
+  }
+
   close(): void {
-    this.agent.destroy();
+    this.client.close();
   }
 
   private unreachable(error: unknown): ApiError {
-    const cause = error instanceof Error && error.name === 'AbortError' ? 'no answer in time' : causeOf(error);
-    return new ApiError(`cannot reach the cluster at ${this.location}: ${cause}`);
+    if (error instanceof ApiError) return error;
+    const isLate = error instanceof Error && (error.name === 'AbortError' || error.name === 'TimeoutError');
+    return new ApiError(
+      `cannot reach the cluster at ${this.location}: ${isLate ? 'no answer in time' : causeOf(error)}`,
+    );
   }
 
-  /** Retries on 429. That is safe for any method, because the server has not processed the request. */
-  private async sendWithRetry(method: string, path: string, call: CallOptions): Promise<RawResponse> {
-    for (let attempt = 1; ; attempt++) {
-      const response = await this.open(method, path, call, 'gzip');
-      const body = Buffer.concat(await response.toArray());
-      for (const warning of response.headersDistinct.warning ?? [])
-        call.onWarning?.(warning.replace(/^299 - "|"$/g, ''));
-      const text = String(response.headers['content-encoding'] === 'gzip' ? await unzip(body) : body);
-      if (response.statusCode !== 429 || attempt === THROTTLE_ATTEMPTS)
-        return { status: response.statusCode ?? 0, text };
-      await setTimeout(THROTTLE_WAIT_MS * attempt, undefined, { signal: call.signal });
+  private async textOf({ headers, body }: Incoming): Promise<string> {
+    try {
+      const bytes = Buffer.concat(await body.toArray());
+      return String(headers['content-encoding'] === 'gzip' ? await unzip(bytes) : bytes);
+    } catch (error) {
+      throw this.unreachable(error);
     }
   }
 
-  private async open(method: string, path: string, call: CallOptions, encoding: string): Promise<http.IncomingMessage> {
-    const options: https.RequestOptions = {
-      method,
-      headers: {
-        accept: call.accept ?? 'application/json',
-        'accept-encoding': encoding,
-        'content-type': call.contentType ?? 'application/json',
-        'user-agent': 'driftgate',
-      },
-      signal: call.signal ?? AbortSignal.timeout(REQUEST_TIMEOUT_MS),
+  private openPatiently(method: string, path: string, call: CallOptions, encoding: string): Promise<Incoming> {
+    const send = async (): Promise<Incoming> => {
+      const response = await this.open(method, path, call, encoding);
+      return response.status < 429 ? response : buffered(response);
     };
-    await this.connection.authorise(options);
-    const isTls = this.server.startsWith('https:');
-    if (isTls && !this.connection.isProxied) options.agent = this.agent;
-
-    return new Promise((resolve, reject) => {
-      let isAnswered = false;
-      const request = (isTls ? https : http).request(this.server + path, options, (response) => {
-        isAnswered = true;
-        resolve(response);
-      });
-      request.on('error', (error: NodeJS.ErrnoException) => {
-        // The server may close an idle connection just as it is reused.
-        const isStaleSocket = !isAnswered && request.reusedSocket && error.code === 'ECONNRESET' && method === 'GET';
-        if (isStaleSocket) resolve(this.open(method, path, call, encoding));
-        else reject(error);
-      });
-      request.end(call.body && stringifyJson(call.body));
+    const options = { isRead: method === 'GET', defaultMs: THROTTLE_WAIT_MS, signal: call.signal };
+    return retryWhileBusy(send, options).catch((error: unknown) => {
+      throw this.unreachable(error);
     });
+  }
+
+  /** After a 401, the request is sent once more if there are new credentials. */
+  private async open(method: string, path: string, call: CallOptions, encoding: string): Promise<Incoming> {
+    const first = await this.credentials(call);
+    const url = new URL(this.server);
+    const send = ({ authorization, tls }: Credentials): Promise<Incoming> =>
+      this.client.request(url, {
+        method,
+        path: url.pathname.replace(/\/$/, '') + path,
+        headers: {
+          accept: call.accept ?? 'application/json',
+          'accept-encoding': encoding,
+          'content-type': call.contentType ?? 'application/json',
+          ...this.connection.impersonation,
+          ...call.headers,
+          authorization,
+        },
+        body: Buffer.isBuffer(call.body) ? call.body : call.body && stringifyJson(call.body),
+        tls,
+        proxy: this.connection.proxy,
+        signal: call.signal ?? AbortSignal.timeout(REQUEST_TIMEOUT_MS),
+      });
+
+    const response = await send(first);
+    if (response.status !== 401) return response;
+    const refusal = await buffered(response);
+    const second = await this.credentials(call, first);
+    return wereSent(second, first) ? refusal : send(second);
+  }
+
+  private async credentials({ signal }: CallOptions, refused?: Credentials): Promise<Credentials> {
+    const obtained = this.connection.credentials?.(refused).catch((error: unknown) => {
+      throw new ApiError(`cannot log in to the cluster at ${this.location}: ${causeOf(error)}`);
+    });
+    return obtained ? unlessAborted(obtained, signal) : {};
   }
 }
 
-function statusError(status: number, text: string): ApiError {
-  const body = text.startsWith('{') ? parseJsonObject(text) : undefined;
-  const message = stringAt(body, 'message') ?? http.STATUS_CODES[status];
+/** Frees the connection of a refusal that may or may not be the last word. */
+async function buffered(response: Incoming): Promise<Incoming> {
+  return { ...response, body: Readable.from(await response.body.toArray()) };
+}
+
+export function warningsIn({ warnings }: Incoming): string[] {
+  return warnings.map((warning) => warning.replace(/^299 - "|"$/g, ''));
+}
+
+function statusError(response: Incoming, text: string): ApiError {
+  const { status } = response;
+  const body = tryParse(() => parseJsonObject(text));
+  const message = stringAt(body, 'message') ?? STATUS_CODES[status];
   const fields = objectsAt(body, 'details', 'causes').flatMap((cause) => stringAt(cause, 'field') ?? []);
-  return new ApiError(`the cluster answered ${status}: ${message}`, status, fields);
+  const advice = { retryAfterMs: retryAfterMs(response), continueToken: stringAt(body, 'metadata', 'continue') };
+  return new ApiError(`the cluster answered ${status}: ${message}`, status, fields, advice);
 }

@@ -1,146 +1,112 @@
-// Finds the cluster as kubectl does. Importing the client library costs over half a second and 65 MiB, so it is
-// loaded only if the kubeconfig needs more than a token or a certificate.
+// Reads and merges kubeconfig files as kubectl does. The client library's reader drops settings such as `tokenFile`.
 import { existsSync, readFileSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
-import type { RequestOptions } from 'node:https';
-import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import type { KubeConfig } from '@kubernetes/client-node';
 import { causeOf, DisplayableError } from '../util/errors.js';
-import { type JsonObject, objectAt, objectsAt, stringAt } from '../util/json.js';
-import { quote } from '../util/text.js';
-import { readDocuments } from '../yaml/read.js';
+import { isObject, type JsonObject, objectAt, objectsAt, stringAt } from '../util/json.js';
+import { decodeText, quote } from '../util/text.js';
+import { readEach } from '../yaml/read.js';
 
 export interface ClusterOptions {
   kubeconfig?: string;
   context?: string;
+  as?: string;
+  asGroup?: string[];
 }
 
-export interface Connection {
-  server: string;
-  /** The namespace of the context, or of the pod. */
+/** A cluster, a user or a context. */
+export interface Entry {
+  name: string;
+  /** The file that defines it. */
+  file: string;
+  settings: JsonObject;
+}
+
+/** A context, with the entries that it names. */
+export interface Selected {
+  name?: string;
   namespace: string | undefined;
-  /** If true, `authorise` sets the request's agent. */
-  isProxied: boolean;
-  authorise(request: RequestOptions): Promise<void>;
+  cluster: Entry;
+  user: Entry;
 }
 
 export const SERVICE_ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
 
-const PLAIN_KEY = /^(?:server|token|extensions|(?:certificate-authority|client-certificate|client-key)(?:-data)?)$/;
+/** Returns undefined if neither the flags nor the files select a context. */
+export function readContext(kubeconfig: string | undefined, contextName: string | undefined): Selected | undefined {
+  const configs = (kubeconfig ? [kubeconfig] : defaultFiles()).map((file) => ({ file, config: readConfig(file) }));
+  // The first file to define a name wins.
+  const find = (type: string, name = ''): Entry | undefined =>
+    configs.map(({ file, config }) => entryIn(config, file, type, name)).find(Boolean);
 
-/** Returns undefined if no cluster is configured. */
-export async function findConnection({ kubeconfig, context }: ClusterOptions): Promise<Connection | undefined> {
-  const listed = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
-  const candidates = listed.length > 0 ? listed : [join(homedir(), '.kube', 'config')];
-  const files = kubeconfig ? [kubeconfig] : candidates.filter((file) => existsSync(file));
-  if (files.length === 0 && !context) {
-    const isInPod = Boolean(process.env.KUBERNETES_SERVICE_HOST) && existsSync(join(SERVICE_ACCOUNT_DIR, 'token'));
-    return isInPod ? podConnection() : undefined;
-  }
-  const plain = files.length === 1 && files[0] ? plainConnection(files[0], context) : undefined;
-  return plain ?? connectionFromLibrary(files, kubeconfig !== undefined, context);
-}
-
-export function podConnection(directory = SERVICE_ACCOUNT_DIR): Connection {
-  const { KUBERNETES_SERVICE_HOST: host = '', KUBERNETES_SERVICE_PORT: port = '443' } = process.env;
-  const read = (name: string): Promise<string> => readFile(join(directory, name), 'utf8');
-  return {
-    server: `https://${isIPv6(host) ? `[${host}]` : host}:${port}`,
-    namespace: readFileSync(join(directory, 'namespace'), 'utf8').trim(),
-    isProxied: false,
-    // These are read for each request, because the kubelet rotates them.
-    authorise: async (request) => {
-      Object.assign(withBearerToken(request, await read('token')), { ca: await read('ca.crt') });
-    },
-  };
-}
-
-/** Returns undefined if the kubeconfig is invalid or has other settings. The client library handles those. */
-export function plainConnection(file: string, contextName: string | undefined): Connection | undefined {
-  try {
-    const [{ value: config } = { value: null }] = readDocuments(readFileSync(file, 'utf8'), file);
-    const entry = (type: string, name: unknown): JsonObject | undefined =>
-      objectAt(
-        objectsAt(config, `${type}s`).find((each) => each.name === name),
-        type,
-      );
-    const context = entry('context', contextName ?? stringAt(config, 'current-context'));
-    const settings = { ...entry('cluster', context?.cluster), ...entry('user', context?.user) };
-    const [server, token] = [stringAt(settings, 'server'), stringAt(settings, 'token')];
-    if (!server || !Object.keys(settings).every((key) => PLAIN_KEY.test(key))) return undefined;
-
-    const pem = (key: string): Buffer | undefined => {
-      const [data, path] = [stringAt(settings, `${key}-data`), stringAt(settings, key)];
-      return data ? Buffer.from(data, 'base64') : path ? readFileSync(resolve(dirname(file), path)) : undefined;
-    };
-    const tls = { ca: pem('certificate-authority'), cert: pem('client-certificate'), key: pem('client-key') };
-    return {
-      server,
-      namespace: stringAt(context, 'namespace'),
-      isProxied: false,
-      authorise: async (request) => {
-        Object.assign(token ? withBearerToken(request, token) : request, tls);
-      },
-    };
-  } catch {
-    return undefined;
-  }
-}
-
-function withBearerToken(request: RequestOptions, token: string): RequestOptions {
-  return Object.assign(request, { headers: { ...request.headers, authorization: `Bearer ${token.trim()}` } });
-}
-
-/**
- * Handles any kubeconfig, including several files, credential plugins, OIDC and proxies.
- * Returns undefined if the files select no context and were not given on the command line.
- */
-async function connectionFromLibrary(
-  files: readonly string[],
-  isExplicit: boolean,
-  context: string | undefined,
-): Promise<Connection | undefined> {
-  const library = await import('@kubernetes/client-node');
-  const config = new library.KubeConfig();
-  for (const file of files) merge(config, loadFile(new library.KubeConfig(), file));
-
-  const name = context ?? config.currentContext;
-  if (!name && !isExplicit) return undefined;
-  if (!name) throw new DisplayableError('has no current context; pass --context', { file: files[0] ?? '' });
-  if (!config.getContextObject(name)) throw new DisplayableError(`the kubeconfig has no context ${quote(name)}`);
-  config.setCurrentContext(name);
-  const cluster = config.getCurrentCluster();
+  const name = contextName ?? configs.map(({ config }) => stringAt(config, 'current-context')).find(Boolean);
+  if (!name && !kubeconfig) return undefined;
+  if (!name) throw new DisplayableError('has no current context; pass --context', { file: kubeconfig ?? '' });
+  const context = find('context', name);
+  if (!context) throw new DisplayableError(`the kubeconfig has no context ${quote(name)}`);
+  const cluster = find('cluster', stringAt(context.settings, 'cluster'));
   if (!cluster) throw new DisplayableError(`the context ${quote(name)} names no known cluster`);
-  // Without this, the library refuses plain HTTP, which `kubectl proxy` serves.
-  if (cluster.server.startsWith('http:')) Object.assign(cluster, { skipTLSVerify: true });
-  return {
-    server: cluster.server,
-    namespace: config.getContextObject(name)?.namespace,
-    isProxied: Boolean(cluster.proxyUrl),
-    authorise: (request) => config.applyToHTTPSOptions(request),
-  };
+  const userName = stringAt(context.settings, 'user');
+  const user = find('user', userName);
+  // The requests would be anonymous, and their refusal would blame RBAC.
+  if (userName && !user && stringAt(cluster.settings, 'server')?.startsWith('https:'))
+    throw new DisplayableError(`the context ${quote(name)} names the user ${quote(userName)}, which is not defined`);
+  const anonymous = { name: '', file: context.file, settings: {} };
+  return { name, namespace: stringAt(context.settings, 'namespace'), cluster, user: user ?? anonymous };
 }
 
-function loadFile(config: KubeConfig, file: string): KubeConfig {
+/** Reads the user again from its file. */
+export function readUser({ file, name }: Entry): Entry | undefined {
+  return entryIn(readConfig(file), file, 'user', name);
+}
+
+/** A path in an entry is relative to the entry's own file. */
+export function pathIn({ file }: Entry, path: string): string {
+  return resolve(dirname(file), path);
+}
+
+/** Returns the setting `KEY-data`, or else the contents of the file that `KEY` names. */
+export function pemIn(entry: Entry, key: string, settings = entry.settings): string | undefined {
+  const [data, path] = [stringAt(settings, `${key}-data`), stringAt(settings, key)];
+  if (!data && !path) return undefined;
+  const pem = data ? Buffer.from(data, 'base64').toString() : readSetting(entry, key, path ?? '');
+  if (pem.includes('-----BEGIN ')) return pem;
+  const problem = data ? `${key}-data is not PEM in base64` : `the ${key} file is not PEM`;
+  throw new DisplayableError(problem, { file: entry.file });
+}
+
+/** The path is not shown, because a credential may have been put in its place. */
+export function readSetting(entry: Entry, key: string, path: string): string {
   try {
-    const text = readFileSync(file, 'utf8');
-    // kubectl accepts an empty kubeconfig, such as /dev/null.
-    if (text.trim() === '') return config;
-    config.loadFromString(text, { onInvalidEntry: 'filter' });
-    config.makePathsAbsolute(dirname(file));
-    return config;
+    return readFileSync(pathIn(entry, path), 'utf8');
   } catch (error) {
-    // Past its first line, a YAML error quotes the file, tokens included.
-    throw new DisplayableError(`cannot read the kubeconfig: ${causeOf(error).split('\n', 1)[0]}`, { file });
+    throw new DisplayableError(`cannot read its ${key}: ${causeOf(error).split(',', 1)[0]}`, { file: entry.file });
   }
 }
 
-/** The library looks entries up front to back, so the first file to define a name wins, as in kubectl. */
-function merge(into: KubeConfig, from: KubeConfig): void {
-  into.clusters.push(...from.clusters);
-  into.users.push(...from.users);
-  into.contexts.push(...from.contexts);
-  into.currentContext ||= from.currentContext;
+function entryIn(config: JsonObject, file: string, type: string, name: string): Entry | undefined {
+  const found = objectsAt(config, `${type}s`).find((each) => each.name === name);
+  return found && { name, file: resolve(file), settings: objectAt(found, type) ?? {} };
+}
+
+function defaultFiles(): string[] {
+  const listed = process.env.KUBECONFIG?.split(delimiter).filter(Boolean) ?? [];
+  return (listed.length > 0 ? listed : [join(homedir(), '.kube', 'config')]).filter((file) => existsSync(file));
+}
+
+/** kubectl accepts an empty file and a repeated key, and reads only the first document. */
+function readConfig(file: string): JsonObject {
+  const refuse = (cause: string): never => {
+    throw new DisplayableError(`cannot read the kubeconfig: ${cause}`, { file });
+  };
+  let bytes: Buffer;
+  try {
+    bytes = readFileSync(file);
+  } catch (error) {
+    return refuse(causeOf(error));
+  }
+  const [first] = readEach(decodeText(bytes, file), file);
+  if (!first) return {};
+  if ('error' in first) return refuse(`${first.error.problem} (line ${first.error.line})`);
+  return isObject(first.value) ? first.value : refuse('it is not a mapping');
 }

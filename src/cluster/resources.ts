@@ -3,7 +3,7 @@
 import type { KindInfo } from '../compare/schema/kinds.js';
 import { apiVersionOf, type ObjectKey } from '../kube/key.js';
 import { type JsonObject, listAt, objectsAt, stringAt } from '../util/json.js';
-import type { Api, CallOptions } from './client.js';
+import { type Api, ApiError, type CallOptions } from './client.js';
 
 export const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 
@@ -95,11 +95,20 @@ export async function listNames(api: Api, kind: KindInfo, namespace: string): Pr
   return names;
 }
 
+/**
+ * A list outlives its snapshot when etcd compacts. The server then offers a token that goes on from the same key in
+ * the newest state, so every object that exists throughout still comes exactly once.
+ */
 export async function* pages(api: Api, path: string, options?: ListOptions): AsyncGenerator<JsonObject | undefined> {
   const limit = options?.pageSize ?? PAGE_SIZE;
+  const pageAt = (token: string): Promise<JsonObject | undefined> =>
+    api.get(`${path}limit=${limit}${token && `&continue=${encodeURIComponent(token)}`}`, options);
   let next = '';
   do {
-    const page = await api.get(`${path}limit=${limit}${next && `&continue=${encodeURIComponent(next)}`}`, options);
+    const page = await pageAt(next).catch((error: unknown) => {
+      if (error instanceof ApiError && error.advice.continueToken) return pageAt(error.advice.continueToken);
+      throw error;
+    });
     yield page;
     next = stringAt(page, 'metadata', 'continue') ?? '';
   } while (next);

@@ -1,5 +1,6 @@
 // Lists and then watches a collection. It survives a dead connection, an expired resourceVersion and a server restart.
 
+import { MAX_WAIT_MS } from '../http/retry-after.js';
 import { pause } from '../util/async.js';
 import { type JsonObject, objectAt, objectsAt, parseJsonObject, stringAt } from '../util/json.js';
 import { type Api, ApiError } from './client.js';
@@ -57,7 +58,9 @@ export class Watch {
   /** Resolves when `signal` fires, and never rejects. */
   async run(signal: AbortSignal): Promise<void> {
     let backoffMs = MIN_BACKOFF_MS;
+    let waitMs: number;
     do {
+      let askedMs = 0;
       const startedAt = performance.now();
       try {
         if (this.version === undefined) await this.list();
@@ -65,11 +68,13 @@ export class Watch {
       } catch (error) {
         if (signal.aborted) return;
         if (!isResumable(error)) this.version = undefined;
+        if (error instanceof ApiError) askedMs = Math.min(error.advice.retryAfterMs ?? 0, MAX_WAIT_MS);
         this.watcher.failed?.(error);
       }
       const wasHealthy = performance.now() - startedAt > Math.min(MAX_BACKOFF_MS, this.silenceMs / 2);
       backoffMs = wasHealthy ? MIN_BACKOFF_MS : Math.min(backoffMs * 2, MAX_BACKOFF_MS);
-    } while (await pause(backoffMs * (0.5 + Math.random() / 2), signal));
+      waitMs = Math.max(backoffMs * (0.5 + Math.random() / 2), askedMs);
+    } while (await pause(waitMs, signal));
   }
 
   /**
@@ -90,8 +95,7 @@ export class Watch {
     let changes = 0;
     for await (const event of this.events(this.path + query, signal)) {
       const object = objectAt(event, 'object') ?? {};
-      if (event.type === 'ERROR')
-        throw new ApiError(`the watch ended: ${stringAt(object, 'message')}`, Number(object.code));
+      if (event.type === 'ERROR') throw endedBy(object);
       if (event.type !== 'BOOKMARK') {
         await this.watcher.seen(object, event.type === 'DELETED' ? 'deleted' : 'changed');
         changes++;
@@ -133,7 +137,9 @@ export class Watch {
   private async listObjects(): Promise<string> {
     let version = '';
     for await (const page of pages(this.api, this.path)) {
-      version = versionOf(this.served(page));
+      const listedAt = versionOf(this.served(page));
+      // Pages after an expired continue token are newer, and starting from them would miss changes to earlier pages.
+      version ||= listedAt;
       for (const item of objectsAt(page, 'items')) await this.watcher.seen(item, 'listed');
     }
     return version;
@@ -149,9 +155,14 @@ function versionOf(object: JsonObject): string {
   return stringAt(object, 'metadata', 'resourceVersion') ?? '';
 }
 
-/** Only a lost connection can be resumed. After a 410 or an etcd restore, the server does not know the version. */
+function endedBy(status: JsonObject): ApiError {
+  const retryAfterMs = Number(objectAt(status, 'details')?.retryAfterSeconds ?? 0) * 1000;
+  return new ApiError(`the watch ended: ${stringAt(status, 'message')}`, Number(status.code), [], { retryAfterMs });
+}
+
+/** A lost connection or a 429 can be resumed. After a 410 or an etcd restore, the server does not know the version. */
 export function isResumable(error: unknown): boolean {
-  return error instanceof ApiError && error.status === undefined;
+  return error instanceof ApiError && (error.status === undefined || error.status === 429);
 }
 
 /** Calls `changed` whenever the named object may have been created, changed or deleted. */

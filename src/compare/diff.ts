@@ -1,6 +1,16 @@
 // The two-way difference between canonical forms. Apart from nulls and the order of sets, it is empty exactly when
 // their hashes are equal.
-import { type Branch, childOf, eachChild, type Form, isBranch, type KeyedList, sizeOf } from './form.js';
+import {
+  type Branch,
+  childOf,
+  eachChild,
+  type Form,
+  formAt,
+  isBranch,
+  isUnknown,
+  type KeyedList,
+  sizeOf,
+} from './form.js';
 import { serialise } from './hash.js';
 import { type Path, type Step, stepId } from './path.js';
 
@@ -45,6 +55,11 @@ export function diff(from: Form | undefined, to: Form | undefined): Change[] {
 
   if (from !== to) compare(from, to);
   return changes;
+}
+
+/** For two versions of one manifest. A value that is unknown in both is no difference between them. */
+export function knownDiff(from: Form | undefined, to: Form | undefined): Change[] {
+  return diff(from, to).filter(({ path }) => !isUnknown(formAt(from, path)) || !isUnknown(formAt(to, path)));
 }
 
 /** Returns the child at `step`. If it was written as null, and may have been stored as `other`, returns that instead. */

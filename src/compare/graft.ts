@@ -12,7 +12,7 @@ import {
   stringAt,
   valueAlong,
 } from '../util/json.js';
-import { type Change, diff, subtreeAt, touches, treeOf } from './diff.js';
+import { type Change, diff, knownDiff, subtreeAt, touches, treeOf } from './diff.js';
 import { childOf, type Form, isBranch, type KeyedList } from './form.js';
 import { type Step, stepId } from './path.js';
 import type { Catalog } from './schema/catalog.js';
@@ -54,7 +54,7 @@ export function graft(
     const after = catalog.formOf(result);
     const mismatches = [
       ...diff(after, wanted).filter(isRequested),
-      ...diff(before, after).filter((each) => !isRequested(each)),
+      ...knownDiff(before, after).filter((each) => !isRequested(each)),
     ];
     if (mismatches.length === 0) return result;
 
@@ -87,7 +87,7 @@ export function sideEffectsOf(
   const result = graftValue({ value: target, form: before }, { value: donor, form: wanted }, changes, 0);
   const after = catalog.formOf(result as JsonObject);
   const [requested, remaining] = [treeOf(changes), treeOf(diff(after, wanted))];
-  return diff(before, after).filter(({ path }) => !touches(requested, path) && !touches(remaining, path));
+  return knownDiff(before, after).filter(({ path }) => !touches(requested, path) && !touches(remaining, path));
 }
 
 function withoutStringData(object: JsonObject): JsonObject {

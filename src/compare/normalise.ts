@@ -121,21 +121,30 @@ export class SharedForms {
   private readonly cache = new Map<object, CachedForm>();
   private last: JsonObject | undefined;
 
+  /** It starts with the forms in `base`, and never adds to that. */
+  constructor(private readonly base?: SharedForms) {
+    this.last = base?.last;
+  }
+
   /** Reuses the previous version's forms for the subtrees of `object` that are equal to it. */
   addVersion(object: JsonObject): void {
-    if (this.cache.has(object)) return;
+    if (this.entryOf(object)) return;
     this.inherit(object, this.last);
     this.last = object;
   }
 
   find(value: object, rules: ShapeRules, verbatim: boolean): Form | undefined {
-    const cached = this.cache.get(value);
+    const cached = this.entryOf(value);
     return cached?.rules === rules && cached.verbatim === verbatim ? cached.form : undefined;
   }
 
   store(value: object, rules: ShapeRules, verbatim: boolean, form: Form): Form {
     this.cache.set(value, { rules, verbatim, form });
     return form;
+  }
+
+  private entryOf(value: object): CachedForm | undefined {
+    return this.cache.get(value) ?? this.base?.cache.get(value);
   }
 
   /** Returns true if the two values are equal. */
@@ -154,7 +163,7 @@ export class SharedForms {
     } else {
       return false;
     }
-    const cached = isEqual ? this.cache.get(earlier) : undefined;
+    const cached = isEqual ? this.entryOf(earlier) : undefined;
     if (cached) this.cache.set(value, cached);
     return isEqual;
   }

@@ -88,5 +88,7 @@ export async function freePorts(count: number): Promise<number[]> {
 /** The user's own settings must not reach a throwaway cluster, nor send its loopback traffic to a proxy. */
 export function cleanEnvironment(): NodeJS.ProcessEnv {
   const foreign = /^(?:DRIFTGATE_|ETCD_|KUBE|GIT_|(?:https?|all)_proxy$)/i;
-  return Object.fromEntries(Object.entries(process.env).filter(([name]) => !foreign.test(name)));
+  const kept = Object.entries(process.env).filter(([name]) => !foreign.test(name));
+  // Demos, tests and benchmarks must neither read nor fill the user's cache.
+  return { ...Object.fromEntries(kept), DRIFTGATE_NO_CACHE: 'true' };
 }

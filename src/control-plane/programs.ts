@@ -21,24 +21,33 @@ export interface Programs extends Servers {
 }
 
 const VERSION = '1.34.3';
-const CONTROL_PLANE: Bundle = {
-  name: `kubernetes-${VERSION}`,
-  packages: [`kubernetes-server=${VERSION}`, `kubernetes-client=${VERSION}`, 'etcd=3.4.16'],
-  need: 'etcd, kube-apiserver and kubectl are not in KUBEBUILDER_ASSETS or PATH',
-};
 
 export async function ensurePrograms(note: (text: string) => void, signal?: AbortSignal): Promise<Programs> {
   const present = programsIn(ownDirectories());
   if (present?.controllerManager) return present;
   try {
-    const directory = await ensureBundle(CONTROL_PLANE, note, signal);
-    const programs = programsIn([directory]);
-    if (!programs) throw new ProgramsUnavailable(`${dirname(directory)} is incomplete; delete it and try again`);
-    return programs;
+    return await ensureVersion(VERSION, note, signal);
   } catch (error) {
     if (present && error instanceof ProgramsUnavailable) return present;
     throw error;
   }
+}
+
+/** Resolves to conda-forge's build of this version of Kubernetes, whatever is in PATH. */
+export async function ensureVersion(
+  version: string,
+  note: (text: string) => void,
+  signal?: AbortSignal,
+): Promise<Programs> {
+  const bundle = {
+    name: `kubernetes-${version}`,
+    packages: [`kubernetes-server=${version}`, `kubernetes-client=${version}`, 'etcd=3.4.16'],
+    need: 'etcd, kube-apiserver and kubectl are not in KUBEBUILDER_ASSETS or PATH',
+  };
+  const directory = await ensureBundle(bundle, note, signal);
+  const programs = programsIn([directory]);
+  if (!programs) throw new ProgramsUnavailable(`${dirname(directory)} is incomplete; delete it and try again`);
+  return programs;
 }
 
 /** Each is looked for on its own, so that a user can supply just a kube-apiserver of another version. */

@@ -12,7 +12,7 @@ import type { Monitor } from '../drift/monitor/monitor.js';
 import type { OpenFinding } from '../drift/monitor/store.js';
 import type { Finding, FoundChange } from '../drift/report.js';
 import { RESTORE_MANAGER } from '../kube/field-managers.js';
-import { keyNamed, namespaceKey, type ObjectKey, objectId } from '../kube/key.js';
+import { keyNamed, namespaceKey, objectId, parseObjectId } from '../kube/key.js';
 import { isPodOrReplicaSet } from '../kube/parents.js';
 import { describeFieldConflict } from '../output/wording.js';
 import { type Policy, policyFor } from '../policy/drift-policy.js';
@@ -48,16 +48,21 @@ export class AutoRestore {
   /** For each object, the finding that was last tried, and when it may be tried again. */
   private readonly tried = new Map<string, { changedAt: number; retryAt: number }>();
   /** Objects with a field-manager conflict. They are skipped until both the conflict and the drift have ended. */
-  private readonly stopped = new Map<string, ObjectKey>();
+  readonly stopped = new Set<string>();
 
   constructor(private readonly input: AutoRestoreInput) {}
 
   async round(signal: AbortSignal): Promise<void> {
-    const { store } = this.input.monitor;
+    const { monitor } = this.input;
+    const { store } = monitor;
     const open = store.all();
     const ids = new Set(open.map(({ key }) => objectId(key)));
     for (const id of this.tried.keys()) if (!ids.has(id)) this.tried.delete(id);
-    for (const [id, key] of this.stopped) if (!ids.has(id) && !store.conflicts.on(key)) this.stopped.delete(id);
+    // An earlier leader may have stopped at drift that this one has yet to find.
+    if (monitor.hasScanned && !monitor.desired().baseline.isPartial) {
+      for (const id of this.stopped)
+        if (!ids.has(id) && !store.conflicts.on(parseObjectId(id))) this.stopped.delete(id);
+    }
 
     for (const each of open) {
       if (!this.isDue(each)) continue;
@@ -101,7 +106,7 @@ export class AutoRestore {
   private stopsForConflict({ key, finding }: OpenFinding): boolean {
     const conflict = this.input.monitor.store.conflicts.on(key);
     if (conflict && !this.stopped.has(objectId(key))) {
-      this.stopped.set(objectId(key), key);
+      this.stopped.add(objectId(key));
       this.record('stopped', finding, describeFieldConflict(conflict));
     }
     return this.stopped.has(objectId(key));

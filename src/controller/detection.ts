@@ -23,13 +23,19 @@ import { DisplayableError } from '../util/errors.js';
 import { ErrorLog, type Log } from '../util/log.js';
 import { AutoRestore, type RestoreEvent } from './auto-restore.js';
 import { Windows } from './break-glass-watch.js';
+import { Handover, type LeaderState } from './handover.js';
+import { Notified } from './notified.js';
 import { PolicyReports } from './policy-reports.js';
+import { Writers } from './writers.js';
 
 export interface DetectionOptions {
   scan: boolean;
   scanInterval: number;
   reports: boolean;
   serverDryRun: boolean;
+  events: boolean;
+  /** The name of the leader's Lease. Without one, nothing is handed over to the next leader. */
+  lease?: string;
 }
 
 /** What detection needs from the process that runs it. Arguments and results are plain data, so they can cross threads. */
@@ -41,6 +47,8 @@ export interface DetectionHost {
   isSourceCurrent(declared: DeclaredRef): Promise<boolean>;
   /** Resolves to true if an admin has set the off switch. */
   isOff(): Promise<boolean>;
+  /** Resolves to the key with which the webhook signs its notes on who made a write. */
+  signingKey(): Promise<string>;
   audit(event: DetectionEvent): void;
   /** Undefined if no receiver is configured. */
   notify?: (notification: Notification | undefined) => void;
@@ -65,6 +73,8 @@ export class Detection {
   private readonly monitor: Monitor;
   private readonly reports: PolicyReports | undefined;
   private readonly windows = new Windows();
+  private readonly notified = new Notified();
+  private readonly handover: Handover | undefined;
   private readonly errorLog: ErrorLog;
   private last:
     | { report: Pick<Report, 'summary' | 'errors' | 'coverage'>; endedAt: number; seconds: number }
@@ -81,17 +91,23 @@ export class Detection {
   ) {
     this.errorLog = new ErrorLog(log);
     this.cluster = liveCluster(api);
+    const writers = new Writers(api, host.signingKey, (error) =>
+      this.errorLog.report('cannot read the Events that say who made a change', error),
+    );
     this.monitor = new Monitor({
       cluster: this.cluster,
       scope: EVERYTHING,
       doubts: options.serverDryRun ? new Doubts(this.cluster) : undefined,
       desired: host.desired,
       recheckSource: host.recheckSource,
+      nameUsers: options.events ? writers.named.bind(writers) : undefined,
       onEvent: (event) => this.onEvent(event),
+      onInspection: (inspection) => this.notified.inspected(inspection, host.desired().baseline.isPartial),
       onWatchHealth: (cause, isFailing) => (isFailing ? log.error({ cause }, 'a watch is failing') : log.info(cause)),
     });
     this.reports = options.reports ? new PolicyReports(api, this.monitor, this.errorLog) : undefined;
     this.monitor.violations.onChange = this.reports?.loop.trigger;
+    this.handover = options.lease ? new Handover(api, options.lease, this.errorLog) : undefined;
   }
 
   status(): DetectionStatus {
@@ -125,7 +141,8 @@ export class Detection {
       beforeWrite: () => this.checkWindows(term),
       record: (event) => this.restored(event),
     });
-    await this.reports?.start(term);
+    await Promise.all([this.reports?.start(term), this.takeOver(autoRestore)]);
+    const handingOver = this.handover?.keep(() => this.stateToHandOver(autoRestore), term);
     const everyRound = (failure: string, task: () => unknown): Promise<void> =>
       repeat(ROUND_MS, term, task, (error) => this.errorLog.report(failure, error));
     void everyRound('cannot check break-glass windows', () => this.checkWindows(term));
@@ -136,7 +153,21 @@ export class Detection {
     };
     const observer = { scanned: this.scanned.bind(this), failed };
     await scheduleScans(this.monitor, this.options.scanInterval, observer, term);
-    await restores;
+    await Promise.all([restores, handingOver]);
+  }
+
+  private async takeOver({ stopped }: AutoRestore): Promise<void> {
+    const state = await this.handover?.read();
+    if (!state) return;
+    this.monitor.store.conflicts.resume(state.fields, Date.now());
+    this.notified.resume(state, Date.now());
+    for (const id of state.stopped) stopped.add(id);
+  }
+
+  private stateToHandOver({ stopped }: AutoRestore): LeaderState {
+    const { store } = this.monitor;
+    const notified = this.notified.saved(this.host.notify ? store.all() : [], Date.now());
+    return { fields: store.conflicts.saved(), stopped: [...stopped], ...notified };
   }
 
   private onEvent(event: LiveEvent): void {
@@ -152,10 +183,13 @@ export class Detection {
     const open = event.type === 'drift' && this.monitor.store.find(keyNamed(event.finding.resource));
     if (event.type === 'drift' && open) {
       this.windows.note(open, new Date());
-      // If a PolicyReport already has this finding, a previous leader has sent the notification.
-      if (event.foundBy === 'scan' && this.reports?.hasPublished(open)) return;
+      // A leader that handed nothing over has notified people of what it put in the reports.
+      if (this.notified.wasKnown(open) ?? (event.foundBy === 'scan' && this.reports?.hasPublished(open))) return;
     }
-    this.host.notify?.(eventNotification(event));
+    if (event.type === 'drift' && !open) this.notified.forget(keyNamed(event.finding.resource));
+    const notification = eventNotification(event);
+    if (notification && (!this.handover || this.notified.take(notification, Date.now())))
+      this.host.notify?.(notification);
   }
 
   private get restoresAny(): boolean {

@@ -1,8 +1,8 @@
 // Builds the PolicyReports. More people can read them than the objects, so they contain paths but never values.
 
+import { SEVERITIES, SEVERITY_BY_CAUSE, type Severity } from '../drift/gravity.js';
 import type { FieldConflict } from '../drift/monitor/events.js';
 import type { OpenFinding, ViolatingObject } from '../drift/monitor/store.js';
-import type { Cause } from '../drift/report.js';
 import { orderOf } from '../drift/report-builder.js';
 import { describeObject, type ObjectKey, objectId, splitApiVersion } from '../kube/key.js';
 import { describeFieldConflict, describePaths, describeStatus, isFromGit } from '../output/wording.js';
@@ -11,7 +11,27 @@ import { formatPlace } from '../util/errors.js';
 import { type JsonObject, objectsAt, stringAt, stringifyJson } from '../util/json.js';
 import { printable, shorten } from '../util/text.js';
 
-export const REPORT_API = 'wgpolicyk8s.io/v1alpha2';
+/** An API for reports. Both have the same summary and results. */
+export interface ReportApi {
+  apiVersion: string;
+  namespaced: { kind: string; plural: string };
+  clusterWide: { kind: string; plural: string };
+}
+
+/** In order of preference. A tool that reads both would count each result twice, so only one is written. */
+export const REPORT_APIS: readonly ReportApi[] = [
+  {
+    apiVersion: 'wgpolicyk8s.io/v1alpha2',
+    namespaced: { kind: 'PolicyReport', plural: 'policyreports' },
+    clusterWide: { kind: 'ClusterPolicyReport', plural: 'clusterpolicyreports' },
+  },
+  {
+    apiVersion: 'openreports.io/v1alpha1',
+    namespaced: { kind: 'Report', plural: 'reports' },
+    clusterWide: { kind: 'ClusterReport', plural: 'clusterreports' },
+  },
+];
+
 export const REPORT_NAME = 'driftgate';
 export const GUARDRAIL_CATEGORY = 'Guardrail';
 export const OMITTED_ANNOTATION = 'driftgate.dev/omitted-results';
@@ -20,17 +40,6 @@ export const MAX_REPORTS = 200;
 export const MAX_RESULTS = 250;
 export const MAX_REPORT_BYTES = 256 * 1024;
 const MAX_TEXT = 1000;
-
-/** The most severe comes first. */
-const RANKS = ['critical', 'high', 'medium', 'low', 'info'];
-const SEVERITIES: Record<Cause, string> = {
-  'bypassed-admission': 'critical',
-  manual: 'high',
-  override: 'high',
-  'other-tool': 'medium',
-  unknown: 'medium',
-  'pending-sync': 'info',
-};
 
 /** The result has no timestamp, and nothing else that a restart or an unrelated commit would change. */
 export function resultFor(open: OpenFinding, policy: string, conflict: FieldConflict | undefined): JsonObject {
@@ -46,7 +55,7 @@ export function resultFor(open: OpenFinding, policy: string, conflict: FieldConf
     policy,
     rule: cause,
     result: cause === 'pending-sync' ? 'warn' : 'fail',
-    severity: SEVERITIES[cause],
+    severity: SEVERITY_BY_CAUSE[cause],
     message: text(sentences.filter(Boolean).join('; ')),
     properties: {
       status,
@@ -104,15 +113,15 @@ export function subjectOf(result: JsonObject): ObjectKey {
 }
 
 /**
- * Returns the reports by namespace. The empty namespace is the ClusterPolicyReport, which also takes the results of
- * namespaces that reject a report or exceed MAX_REPORTS.
+ * Returns the reports by namespace, with no apiVersion or kind. The empty namespace is the cluster-wide report, which
+ * also takes the results of namespaces that reject a report or exceed MAX_REPORTS.
  */
 export function reportsFor(
   results: readonly JsonObject[],
   acceptsReport: (namespace: string) => boolean,
 ): Map<string, JsonObject> {
   const rankOf = (result: JsonObject): string =>
-    `${RANKS.indexOf(String(result.severity))} ${orderOf(subjectOf(result))} ${resultId(result)}`;
+    `${SEVERITIES.indexOf(result.severity as Severity)} ${orderOf(subjectOf(result))} ${resultId(result)}`;
   const groups = new Map<string, JsonObject[]>([['', []]]);
   for (const result of sortedBy(results, rankOf)) {
     const { namespace } = subjectOf(result);
@@ -132,8 +141,6 @@ function reportOf(namespace: string, all: readonly JsonObject[]): JsonObject {
   });
   const count = (outcome: string): number => all.filter(({ result }) => result === outcome).length;
   return {
-    apiVersion: REPORT_API,
-    kind: namespace ? 'PolicyReport' : 'ClusterPolicyReport',
     metadata: {
       name: REPORT_NAME,
       namespace: namespace || undefined,

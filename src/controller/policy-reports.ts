@@ -1,58 +1,61 @@
-// Keeps a PolicyReport in each namespace that has drift or violations. It also watches the reports, to learn when their
-// CRDs are installed, what a previous leader published, and when one is deleted.
+// Keeps a report in each namespace that has drift or violations, in the first of the reports' APIs that is served.
 import { isDeepStrictEqual } from 'node:util';
 import { rightfulClaimOn } from '../baseline/owners.js';
 import { type Api, hasStatus } from '../cluster/client.js';
-import { applyObject } from '../cluster/resources.js';
-import { mirror, Watch } from '../cluster/watch.js';
 import type { Monitor } from '../drift/monitor/monitor.js';
 import type { OpenFinding } from '../drift/monitor/store.js';
 import { mayRead } from '../drift/scope.js';
-import { keyOf } from '../kube/key.js';
 import { policyOrDefault } from '../policy/drift-policy.js';
 import { ReconcileLoop, within } from '../util/async.js';
 import { type JsonObject, objectsAt, stringAt } from '../util/json.js';
 import type { ErrorLog } from '../util/log.js';
 import {
   GUARDRAIL_CATEGORY,
-  REPORT_API,
-  REPORT_NAME,
+  REPORT_APIS,
   reportsFor,
   resultFor,
   resultId,
   subjectOf,
   violationResults,
 } from './policy-report-content.js';
+import { ReportCollection } from './report-collection.js';
 
 const MIN_GAP_MS = 500;
 const RETRY_MS = 5000;
 const RECHECK_MS = 30_000;
 const FIRST_LIST_MS = 3000;
 
-/** The existing PolicyReports, or the ClusterPolicyReport. */
-interface ReportCache {
-  plural: string;
-  /** Keyed by namespace. */
-  reports: Map<string, JsonObject>;
-  isServed: boolean;
-}
+type Pair = [namespaced: ReportCollection, clusterWide: ReportCollection];
 
 export class PolicyReports {
   readonly loop = new ReconcileLoop();
-  private readonly namespaced: ReportCache = { plural: 'policyreports', reports: new Map(), isServed: false };
-  private readonly clusterWide: ReportCache = { plural: 'clusterpolicyreports', reports: new Map(), isServed: false };
+  /** One pair for each API, in order of preference. */
+  private readonly pairs: Pair[];
   /** Namespaces that rejected a report, such as missing or terminating ones, and when to try them again. */
   private readonly rejected = new Map<string, number>();
 
   constructor(
-    private readonly api: Api,
+    api: Api,
     private readonly monitor: Monitor,
     private readonly errorLog: ErrorLog,
-  ) {}
+  ) {
+    this.pairs = REPORT_APIS.map(({ apiVersion, namespaced, clusterWide }) => [
+      new ReportCollection(api, { apiVersion, ...namespaced }),
+      new ReportCollection(api, { apiVersion, ...clusterWide }),
+    ]);
+  }
 
   /** Resolves once the existing reports have been read, and keeps running until `signal` fires. */
   async start(signal: AbortSignal): Promise<void> {
-    const firstLists = [this.namespaced, this.clusterWide].map((cache) => this.follow(cache, signal));
+    const observer = {
+      changed: this.loop.trigger,
+      health: this.monitor.health,
+      forbidden: (collection: ReportCollection, error: unknown): void => {
+        if (this.chosen?.includes(collection) !== false)
+          this.errorLog.report(`cannot publish ${collection.type.plural}`, error);
+      },
+    };
+    const firstLists = this.collections.map((collection) => collection.follow(observer, signal));
     await within(FIRST_LIST_MS, Promise.all(firstLists).then());
     void this.loop.run(
       MIN_GAP_MS,
@@ -65,44 +68,48 @@ export class PolicyReports {
   /** Returns true if a report already contains this exact finding. */
   hasPublished(open: OpenFinding): boolean {
     const result = this.resultOf(open);
-    const reports = [this.namespaced.reports.get(open.key.namespace), this.clusterWide.reports.get('')];
-    return reports.some((report) => objectsAt(report, 'results').some((each) => isSameResult(each, result)));
+    // The previous leader may have known the user from an Event, which a scan does not read.
+    const asKnown = (published: JsonObject): JsonObject => {
+      const user = !open.finding.user && stringAt(published, 'properties', 'user');
+      return user ? this.resultOf({ ...open, finding: { ...open.finding, user } }) : result;
+    };
+    const reports = this.collections.flatMap(({ reports }) => [reports.get(open.key.namespace), reports.get('')]);
+    return reports.some((report) => objectsAt(report, 'results').some((each) => isSameResult(each, asKnown(each))));
   }
 
-  private follow(cache: ReportCache, signal: AbortSignal): Promise<void> {
-    return new Promise((resolve) => {
-      const watcher = mirror(cache.reports, (report) => [keyOf(report).namespace, contentOf(report)], {
-        changed: () => {
-          cache.isServed = true;
-          this.loop.trigger();
-          resolve();
-        },
-        established: () => this.monitor.health.recovered(cache.plural),
-        failed: (error) => {
-          // A 404 only means that the CRDs are not installed.
-          if (hasStatus(error, 403, 404)) {
-            cache.isServed = false;
-            this.monitor.health.forget(cache.plural);
-          } else this.monitor.health.failed(cache.plural, error);
-          if (hasStatus(error, 403)) this.errorLog.report(`cannot publish ${cache.plural}`, error);
-          resolve();
-        },
-      });
-      void new Watch(this.api, `/apis/${REPORT_API}/${cache.plural}`, watcher, { name: REPORT_NAME }).run(signal);
-    });
+  private get collections(): ReportCollection[] {
+    return this.pairs.flat();
+  }
+
+  /** An API that has not answered yet may be served, so no later one is chosen over it. */
+  private get chosen(): Pair | undefined {
+    return this.pairs.find((pair) => pair.some(({ isServed }) => isServed !== false));
   }
 
   private async publish(signal: AbortSignal): Promise<number> {
-    if (!this.namespaced.isServed && !this.clusterWide.isServed) return RECHECK_MS;
+    const { chosen } = this;
+    if (!chosen?.some(({ isServed }) => isServed)) return RECHECK_MS;
+    const [namespaced, clusterWide] = chosen;
     for (const [namespace, retryAt] of this.rejected) if (performance.now() > retryAt) this.rejected.delete(namespace);
-    const wanted = reportsFor(this.results(), (namespace) => this.namespaced.isServed && !this.rejected.has(namespace));
+    const wanted = reportsFor(this.results(), (namespace) => !!namespaced.isServed && !this.rejected.has(namespace));
+    const writes = [...new Set([...wanted.keys(), ...namespaced.reports.keys(), ''])].map((namespace) => ({
+      collection: namespace ? namespaced : clusterWide,
+      namespace,
+      report: wanted.get(namespace),
+    }));
+    // These were written before the chosen API was installed.
+    const deletions = this.collections
+      .filter((collection) => !chosen.includes(collection))
+      .flatMap((collection) =>
+        Array.from(collection.reports.keys(), (namespace) => ({ collection, namespace, report: undefined })),
+      );
     let nextMs = RECHECK_MS;
-    for (const namespace of new Set([...wanted.keys(), ...this.namespaced.reports.keys(), ''])) {
+    for (const { collection, namespace, report } of [...writes, ...deletions]) {
       if (signal.aborted) break;
       try {
-        await this.write(namespace, wanted.get(namespace));
+        await collection.write(namespace, report);
       } catch (error) {
-        if (namespace && wanted.has(namespace) && hasStatus(error, 403, 404)) {
+        if (namespace && report && hasStatus(error, 403, 404)) {
           this.rejected.set(namespace, performance.now() + RECHECK_MS);
           this.loop.trigger();
         }
@@ -114,7 +121,7 @@ export class PolicyReports {
   }
 
   private results(): JsonObject[] {
-    const reports = [...this.namespaced.reports.values(), ...this.clusterWide.reports.values()];
+    const reports = this.collections.flatMap((collection) => [...collection.reports.values()]);
     const published = new Map(
       reports.flatMap((report) => objectsAt(report, 'results')).map((each) => [resultId(each), each]),
     );
@@ -150,22 +157,6 @@ export class PolicyReports {
     const { name } = policyOrDefault(this.monitor.desired().policies, key);
     return resultFor(open, name, this.monitor.store.conflicts.on(key));
   }
-
-  private async write(namespace: string, report: JsonObject | undefined): Promise<void> {
-    const { plural, reports, isServed } = namespace ? this.namespaced : this.clusterWide;
-    if (!isServed || isDeepStrictEqual(reports.get(namespace), report && contentOf(report))) return;
-    const path = `/apis/${REPORT_API}${namespace && `/namespaces/${encodeURIComponent(namespace)}`}/${plural}/${REPORT_NAME}`;
-    if (report) {
-      reports.set(namespace, contentOf(await applyObject(this.api, path, report, 'fieldManager=driftgate&force=true')));
-    } else {
-      await this.api.call('DELETE', path);
-      reports.delete(namespace);
-    }
-  }
-}
-
-function contentOf({ summary, results }: JsonObject): JsonObject {
-  return { summary, results };
 }
 
 function isSameResult(published: JsonObject, result: JsonObject): boolean {

@@ -15,7 +15,13 @@ export class GateProcess {
   readonly auditLog: string;
   readonly certDir: string;
 
-  private constructor(directory: string, [port, metricsPort]: number[], args: readonly string[], register: boolean) {
+  private constructor(
+    directory: string,
+    [port, metricsPort]: number[],
+    args: readonly string[],
+    register: boolean,
+    main: string,
+  ) {
     this.url = `https://127.0.0.1:${port}`;
     this.healthUrl = `http://127.0.0.1:${metricsPort}`;
     this.auditLog = join(directory, 'audit.jsonl');
@@ -27,13 +33,19 @@ export class GateProcess {
     ];
     // Pointing at a missing kubeconfig keeps the gate from using the user's.
     const env = { ...cleanEnvironment(), KUBECONFIG: join(directory, 'no-cluster') };
-    const command = [packageFile('dist/cli/main.js'), 'serve', ...own, ...args];
+    const command = [main, 'serve', ...own, ...args];
     this.daemon = new Daemon(process.execPath, command, join(directory, 'gate.log'), env);
   }
 
-  static async launch(directory: string, args: readonly string[], register: boolean): Promise<GateProcess> {
+  /** `main` may be the executable of another release. */
+  static async launch(
+    directory: string,
+    args: readonly string[],
+    register: boolean,
+    main = packageFile('dist/cli/main.js'),
+  ): Promise<GateProcess> {
     mkdirSync(directory, { recursive: true });
-    return new GateProcess(directory, await freePorts(2), args, register);
+    return new GateProcess(directory, await freePorts(2), args, register, main);
   }
 
   ready(signal?: AbortSignal): Promise<void> {

@@ -7,6 +7,7 @@ import type { Change } from '../compare/diff.js';
 import { LAST_APPLIED_ANNOTATION } from '../kube/annotations.js';
 import { isSyncing, latestOf, type ManagerRole, timeOf } from '../kube/field-managers.js';
 import { type FieldManager, ownersOf } from '../kube/managed-fields.js';
+import type { DriftRecord } from '../policy/drift-record.js';
 import { isOutlivedUpdate } from './authors.js';
 import type { Evidence } from './evidence.js';
 import { type Attribution, CAUSES, type Cause } from './report.js';
@@ -47,9 +48,13 @@ function byWriter(change: Change, drift: readonly Change[], evidence: Evidence, 
   const owner = evidence.ownerOf(change);
   const record = evidence.recordFor(change);
   if (record) {
-    const cause = record.reason === 'foreign-manager' ? 'other-tool' : 'manual';
+    const write = evidence.recordedWriteAt(change.path, record);
+    const cause = write.reason === 'foreign-manager' ? 'other-tool' : 'manual';
     const author = owner && evidence.roleOf(owner) !== 'gitops' ? owner : undefined;
-    return { cause, manager: author?.manager ?? record.tool, time: author?.time ?? record.time, user: record.user };
+    // A scale cannot update the annotation, which may be about someone else's earlier change to the count.
+    if (author?.subresource === 'scale') return by(cause, author);
+    if (author && isEarlierWriter(author, record)) return by(cause, author);
+    return { cause, manager: author?.manager ?? write.tool, time: author?.time ?? write.time, user: write.user };
   }
 
   const wasApplied = evidence.wasApplied(change);
@@ -60,7 +65,7 @@ function byWriter(change: Change, drift: readonly Change[], evidence: Evidence, 
   if (evidence.isSealBrokenAt(change.path)) {
     // A sync during a webhook outage breaks the seal too, but does not explain a later commit's difference. A search
     // and replace in etcd also rewrites the last applied manifest, and then only the seal distinguishes the two.
-    const seemsBehindGit = role && isSyncing(role) && wasApplied && gitChangedAt >= timeOf(writer) + TICK_MS;
+    const seemsBehindGit = role && isSyncing(role) && wasApplied && isLater(gitChangedAt, timeOf(writer));
     const isBehindGit = seemsBehindGit && !evidence.wasSealedAsGit(drift);
     // An edit in etcd leaves managedFields unchanged, so a GitOps controller or pipeline is not its author.
     if (!isBehindGit) return by('bypassed-admission', role && !isSyncing(role) ? owner : undefined);
@@ -69,8 +74,20 @@ function byWriter(change: Change, drift: readonly Change[], evidence: Evidence, 
   if (isSyncing(role) && !writer.isApply && wasApplied === false) return { cause: 'unknown' };
   if (!evidence.isWrittenInGit(change) && isOutlivedUpdate(writer, evidence)) return by('unknown', writer);
   // An apply from before the last commit is out of date. A later apply did not come from Git.
-  if (role === 'pipeline' && gitChangedAt >= timeOf(writer)) return by('pending-sync', writer);
+  if (role === 'pipeline' && gitChangedAt >= timeOf(writer))
+    return by(isLater(gitChangedAt, timeOf(writer)) ? 'pending-sync' : 'unknown', writer);
   return by(causeOfWriter(writer, role), writer);
+}
+
+/** Within one second, there is no telling whether Git changed before a write or after it. */
+export function isLater(gitChangedAt: number, writtenAt: number): boolean {
+  return gitChangedAt >= writtenAt + TICK_MS;
+}
+
+/** The first release lists earlier writes' paths under its latest user, and only their manager tells them apart. */
+function isEarlierWriter(writer: FieldManager, { others, paths, tool, time }: DriftRecord): boolean {
+  const isOther = tool !== undefined && writer.manager !== tool && timeOf(writer) <= Date.parse(time);
+  return isOther && !others && paths.length > 1;
 }
 
 /** Returns the cause of drift that a fallback cannot list: a write that went around the gate, or a record cut short. */
@@ -112,7 +129,7 @@ function likelyWriter(
   if (wasApplied) {
     return latestOf(ownersOf(writers, object, ['metadata', 'annotations', LAST_APPLIED_ANNOTATION])) ?? syncer;
   }
-  if (wasApplied === undefined && syncer && gitChangedAt >= timeOf(syncer) + TICK_MS) return syncer;
+  if (wasApplied === undefined && syncer && isLater(gitChangedAt, timeOf(syncer))) return syncer;
   const since = writers.filter((writer) => !writer.subresource && timeOf(writer) >= timeOf(syncer));
   return latestOf(since.filter((writer) => evidence.roleOf(writer) === 'person'));
 }

@@ -76,6 +76,9 @@ function classifyChange(
   if (isDropped(change, evidence)) return 'dropped';
 
   const owner = evidence.ownerOf(change);
+  // Nearly every object has a marker, and it takes time to tell which of its controller's syncs wrote a field.
+  const isByGitOps = owner !== undefined && evidence.roleOf(owner) === 'gitops';
+  if (isByGitOps && isMarker({ ...change, owner, author: 'gitops' }, evidence, policy)) return 'none';
   const author = authorOf(change, owner, evidence, policy);
   const written = { ...change, owner, author };
   if (isMarker(written, evidence, policy)) return isByHand(author) ? 'marker' : 'none';

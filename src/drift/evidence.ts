@@ -23,7 +23,13 @@ import {
   rolesOf,
 } from '../kube/field-managers.js';
 import { type FieldManager, managersOf, ownersOf } from '../kube/managed-fields.js';
-import { type DriftRecord, driftRecordOf, patternsOf } from '../policy/drift-record.js';
+import {
+  type DriftRecord,
+  driftRecordOf,
+  patternsOf,
+  type RecordedWrite,
+  writeOfPath,
+} from '../policy/drift-record.js';
 import { type Json, type JsonObject, valueAlong } from '../util/json.js';
 
 export class Evidence {
@@ -106,6 +112,11 @@ export class Evidence {
   /** Returns the drift annotation if it names this path. */
   recordOf(path: Path): DriftRecord | undefined {
     return this.recordedPaths.some((pattern) => overlaps(pattern, path)) ? this.record : undefined;
+  }
+
+  /** Returns the recorded write that last changed this path, or else the latest. */
+  recordedWriteAt(path: Path, record: DriftRecord): RecordedWrite {
+    return writeOfPath(record, record.paths[this.recordedPaths.findIndex((pattern) => overlaps(pattern, path))]);
   }
 
   /**

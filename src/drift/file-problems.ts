@@ -1,10 +1,19 @@
-// Says which files of the sources are broken or flawed, and which objects a scan cannot compare because of that.
+// Says which sources and files are broken or flawed, and which objects a scan cannot compare because of that.
 
 import type { DeclaredRef } from '../baseline/declared.js';
 import type { DesiredState } from '../baseline/desired-state.js';
-import { describeProblem } from '../util/errors.js';
+import type { SourceStatus } from '../baseline/tracker.js';
+import { causeOf, describeProblem } from '../util/errors.js';
 import type { ScanError, Warning } from './report.js';
 import { type Scope, selectsKey, selectsSource } from './scope.js';
+
+export function sourceErrors({ name, error, conflicts }: SourceStatus): ScanError[] {
+  const messages = [
+    ...(error ? [`the source ${name} was not compared: ${causeOf(error)}`] : []),
+    ...conflicts.map(({ message }) => `the source ${name} conflicts with another: ${message}`),
+  ];
+  return messages.map((message) => ({ type: 'source', source: name, message }));
+}
 
 export function fileProblems(
   { baseline, apps }: DesiredState,

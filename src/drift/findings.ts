@@ -133,7 +133,7 @@ export function withResource(key: ObjectKey, violations: readonly ReportedViolat
   return violations.map((each) => ({ resource: resourceOf(key), ...each }));
 }
 
-function sourceOf(declared: Declared): FindingSource {
+export function sourceOf(declared: Declared): FindingSource {
   const { location, revision } = declared.source;
   return { location, revision, ...placeOfManifest(declared), renderedBy: renderingOf(declared)?.entry };
 }

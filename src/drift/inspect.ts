@@ -7,6 +7,7 @@ import type { DesiredState } from '../baseline/desired-state.js';
 import { exemptionsOf, withoutExempt } from '../baseline/exemptions.js';
 import { asStored } from '../baseline/knative-history.js';
 import { isLeftBehind, ownersOfObject, rightfulClaimOn } from '../baseline/owners.js';
+import { sharingOf } from '../baseline/sharing.js';
 import { type Change, touches, treeOf } from '../compare/diff.js';
 import type { Fields } from '../compare/form.js';
 import { graft } from '../compare/graft.js';
@@ -14,7 +15,8 @@ import { prune } from '../compare/prune.js';
 import { type Catalog, isCrd } from '../compare/schema/catalog.js';
 import { isReplicas } from '../compare/seal.js';
 import { reported, violationsIn } from '../guardrails/evaluate.js';
-import { hasController, isHook, markingsOf } from '../kube/gitops-markers.js';
+import { hasController, markingsOf } from '../kube/gitops-markers.js';
+import { isHook } from '../kube/hooks.js';
 import { inheritsMarkers } from '../kube/inherited-markers.js';
 import { kindId, type ObjectKey, resourceOf } from '../kube/key.js';
 import { isDeletedWhenFinished } from '../kube/run-once.js';
@@ -22,7 +24,7 @@ import { policyFor, policyOrDefault } from '../policy/drift-policy.js';
 import { guardrailsFor } from '../policy/guardrail.js';
 import type { JsonObject } from '../util/json.js';
 import { autoscalingOf } from './autoscaling.js';
-import { attribute, unlistedDrift } from './cause.js';
+import { attribute, isLater, unlistedDrift } from './cause.js';
 import { classify } from './classify.js';
 import { mayBeAbsent, withoutConditional } from './conditional.js';
 import type { Doubts } from './doubts.js';
@@ -158,7 +160,9 @@ export class Inspector {
     if (inBaseline && mayBeAbsent(inBaseline, app, apps.listing(key).length > 0)) return tolerate('conditional');
     if (isUnmanaged(this.desired, declared)) return this.unmanaged(declared);
     // If any object was synced after the commit, that sync should have created this object too.
-    const isPending = app ? mayAwaitSync(inspection) : lastSyncAt > 0 && (await this.changedAt(declared)) >= lastSyncAt;
+    const isPending = app
+      ? mayAwaitSync(inspection)
+      : lastSyncAt > 0 && isLater(await this.changedAt(declared), lastSyncAt);
     const finding = missingFinding(inspection, isPending);
     const hasNeverRun = finding.override || (isPending && app?.inventory && !apps.listing(key).includes(app));
     if (hasNeverRun || !isDeletedWhenFinished(key, declared.manifest)) return { ...inspection, finding };
@@ -230,6 +234,10 @@ export class Inspector {
       if (isByAutoscaler && typeof autoscaling === 'object') return autoscaling;
       return attribution.cause === 'pending-sync' && !mayBePending ? { ...attribution, cause: 'unknown' } : attribution;
     });
+    for (const change of finding.changes) {
+      const shared = sharingOf(declared, change.file, this.desired.baseline, app?.id);
+      if (shared) change.shared = shared;
+    }
     const doubtful = treeOf(mismatches?.doubtful ?? []);
     // A stored release is replaced only after an upgrade has written its objects.
     const mayBeUpgrade = (change: Change): boolean =>

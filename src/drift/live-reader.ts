@@ -7,6 +7,7 @@ import { builtIn } from '../compare/schema/catalog.js';
 import type { KindInfo } from '../compare/schema/kinds.js';
 import { isSecret, type ObjectKey } from '../kube/key.js';
 import type { JsonObject } from '../util/json.js';
+import { readAhead } from '../util/read-ahead.js';
 import { scanErrorOf } from './batches.js';
 import type { ScanError } from './report.js';
 
@@ -37,7 +38,7 @@ export async function readBatch(
     );
   const list = (namespace: string): Promise<ScanError[]> =>
     attempt(namespace, async () => {
-      for await (const page of cluster.list(kind, namespace)) await visit(page);
+      for await (const page of readAhead(cluster.list(kind, namespace))) await visit(page);
     });
   const get = (key: ObjectKey): Promise<ScanError[]> =>
     attempt(key.namespace, async () => {

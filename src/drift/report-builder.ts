@@ -24,6 +24,9 @@ import {
 } from './report.js';
 import { type Scope, selectsSource } from './scope.js';
 
+export const NOTHING_OWNED =
+  'there is nothing to compare: no app, and no object with a GitOps marker, was found; pass --repo to name a source';
+
 interface SourceCounts extends Coverage {
   drifted: number;
 }

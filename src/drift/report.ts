@@ -2,6 +2,7 @@
 
 import type { App, Basis, Override } from '../baseline/apps.js';
 import type { SourceRevision } from '../baseline/declared.js';
+import type { Sharing } from '../baseline/sharing.js';
 import type { ReportedViolation } from '../guardrails/evaluate.js';
 import type { Infrastructure } from '../infrastructure/report.js';
 import type { Owner } from '../kube/gitops-markers.js';
@@ -38,6 +39,8 @@ export interface FoundChange extends Attribution {
   /** Undefined if the manifest is in no file. */
   file?: string;
   line?: number;
+  /** Set if an edit to that file would reach other overlays or apps. */
+  shared?: Sharing;
 }
 
 export interface FindingSource {

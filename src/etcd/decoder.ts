@@ -160,10 +160,10 @@ export class Decoder {
   /** Resolves to undefined if the version is not served. */
   private async protobuf(path: string): Promise<Buffer | undefined> {
     const response = await this.servers.api.getBytes(path, AbortSignal.timeout(REQUEST_TIMEOUT_MS), PROTOBUF);
-    const body = await buffer(response);
-    if (response.statusCode === 404) return undefined;
-    const envelope = response.statusCode === 200 ? parseEnvelope(body) : undefined;
-    if (!envelope) throw new DisplayableError(`the decoding kube-apiserver answered ${response.statusCode}`);
+    const body = await buffer(response.body);
+    if (response.status === 404) return undefined;
+    const envelope = response.status === 200 ? parseEnvelope(body) : undefined;
+    if (!envelope) throw new DisplayableError(`the decoding kube-apiserver answered ${response.status}`);
     return envelope.object;
   }
 }

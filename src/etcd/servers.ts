@@ -36,13 +36,7 @@ export async function startServers(
   const [ca, cert, key] = [write('ca.crt', tls.ca), write('tls.crt', tls.cert), write('tls.key', tls.key)];
   const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'prime256v1' });
   const accounts = write('accounts.key', privateKey.export({ type: 'sec1', format: 'pem' }));
-  const clientOf = (server: string): Api =>
-    new Api({
-      server,
-      namespace: undefined,
-      isProxied: false,
-      authorise: async (request) => void Object.assign(request, tls),
-    });
+  const clientOf = (server: string): Api => new Api({ server, credentials: async () => ({ tls }) });
   const [etcd, api] = [clientOf(etcdUrl), clientOf(apiUrl)];
 
   await workspace
@@ -101,7 +95,8 @@ export async function startServers(
     .waitUntil('its start', async () => {
       onProgress('Starting a kube-apiserver to decode the snapshot ...');
       const response = await api.getBytes('/readyz', AbortSignal.timeout(5000));
-      return response.resume().statusCode === 200;
+      response.body.destroy();
+      return response.status === 200;
     });
   return { etcd, api };
 }

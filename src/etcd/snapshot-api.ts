@@ -1,8 +1,8 @@
 // A snapshot behind the API client's interface, so that discovery, scans and comparisons read it as they do a cluster.
 // Every object comes from the file, and nothing is ever written, watched or proxied.
-import type { IncomingMessage } from 'node:http';
 import { Api, ApiError, type CallOptions, UnreadableError } from '../cluster/client.js';
 import type { SnapshotOrigin } from '../drift/report.js';
+import type { Incoming } from '../http/client.js';
 import { apiVersionOf, splitApiVersion } from '../kube/key.js';
 import { groupBy } from '../util/collections.js';
 import type { JsonObject } from '../util/json.js';
@@ -28,7 +28,7 @@ export class SnapshotApi extends Api {
     private readonly objects: Objects,
     private readonly kinds: Kinds,
   ) {
-    super({ server: 'etcd-snapshot:', namespace: undefined, isProxied: false, authorise: async () => refuse() });
+    super({ server: 'etcd-snapshot:', credentials: async () => refuse() });
     this.location = origin.file;
   }
 
@@ -44,7 +44,7 @@ export class SnapshotApi extends Api {
     return refuse();
   }
 
-  override async getBytes(): Promise<IncomingMessage> {
+  override async getBytes(): Promise<Incoming> {
     return refuse();
   }
 

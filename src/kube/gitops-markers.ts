@@ -185,11 +185,6 @@ export function markingsOf(object: JsonObject | undefined, key: ObjectKey, manag
   return markings;
 }
 
-/** A hook runs during a sync and is often deleted afterwards. */
-export function isHook(object: JsonObject): boolean {
-  return ['helm.sh/hook', 'argocd.argoproj.io/hook'].some((key) => metadataValue(object, annotation(key)));
-}
-
 export function hasController(object: JsonObject): boolean {
   return objectsAt(object, 'metadata', 'ownerReferences').some((reference) => reference.controller === true);
 }

@@ -12,14 +12,22 @@ function eventsOf(object: JsonObject): string[] {
   return ofArgoCd.length > 0 ? ofArgoCd : listed(object, 'helm.sh/hook');
 }
 
+export function isHook(object: JsonObject): boolean {
+  return eventsOf(object).length > 0;
+}
+
 /** Returns true for a hook that the first install or sync runs. The others wait for a step that may never come. */
 export function runsAtInstall(object: JsonObject): boolean {
   return eventsOf(object).some((event) => /^(?:pre-install|post-install|presync|sync|postsync)$/.test(event));
 }
 
-/** Returns true for a hook that stays in the cluster once it has run. What only `helm test` makes does not count. */
-export function isLastingHook(object: JsonObject): boolean {
+/** Returns true for a hook that cannot be found after a sync: it has no fixed name, is deleted, or is only a test. */
+export function isTransientHook(object: JsonObject): boolean {
+  if (!isHook(object)) return false;
   const policies = ['helm.sh', 'argocd.argoproj.io'].flatMap((tool) => listed(object, `${tool}/hook-delete-policy`));
-  if (policies.some((policy) => ['hook-succeeded', 'hooksucceeded'].includes(policy))) return false;
-  return eventsOf(object).some((event) => event !== 'skip' && !event.startsWith('test'));
+  return (
+    !stringAt(object, 'metadata', 'name') ||
+    policies.some((policy) => ['hook-succeeded', 'hooksucceeded'].includes(policy)) ||
+    eventsOf(object).every((event) => event === 'skip' || event.startsWith('test'))
+  );
 }

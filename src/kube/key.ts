@@ -74,12 +74,12 @@ export function isKnativeService({ group, kind }: GroupKind): boolean {
   return group === KNATIVE_SERVICE.group && kind === KNATIVE_SERVICE.kind;
 }
 
-export function isSecret(kind: GroupKind): boolean {
-  return kindId(kind) === 'Secret';
+export function isSecret({ group, kind }: GroupKind): boolean {
+  return !group && kind === 'Secret';
 }
 
-export function isNamespace(kind: GroupKind): boolean {
-  return kindId(kind) === 'Namespace';
+export function isNamespace({ group, kind }: GroupKind): boolean {
+  return !group && kind === 'Namespace';
 }
 
 /** A Namespace counts as being in itself. */

@@ -22,6 +22,8 @@ export interface Notification {
   details: object;
 }
 
+export const DUPLICATE_WINDOW_MS = 10 * 60_000;
+
 const SHOWN_LINES = 5;
 const LISTED_OBJECTS = 50;
 

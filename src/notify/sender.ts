@@ -1,15 +1,16 @@
 // Sends notifications one at a time from a bounded queue, so that a slow or unreachable receiver blocks nothing else.
 
-import { unescape as percentDecoded } from 'node:querystring';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { hashOfText } from '../compare/hash.js';
+import { HttpClient, type Incoming } from '../http/client.js';
+import { retryAfterMs } from '../http/retry-after.js';
 import { pause } from '../util/async.js';
 import { causeOf, DisplayableError } from '../util/errors.js';
 import { readCredentialFile } from '../util/files.js';
 import { stringifyJson } from '../util/json.js';
 import { RateLimit } from '../util/rate-limit.js';
 import { printable, shorten } from '../util/text.js';
-import { droppedNotification, type Notification } from './messages.js';
+import { DUPLICATE_WINDOW_MS, droppedNotification, type Notification } from './messages.js';
 
 export interface NotifierOptions {
   notifyFormat: 'json' | 'slack';
@@ -24,7 +25,6 @@ interface NotifierObserver {
 export const MAX_QUEUED = 100;
 export const ATTEMPTS = 8;
 const MAX_BACKOFF = 60;
-const DUPLICATE_WINDOW_MS = 10 * 60_000;
 const MAX_LINE = 500;
 
 interface Queued {
@@ -149,6 +149,8 @@ class DeliveryError extends DisplayableError {
 
 /** The notification endpoint. Its URL is a credential, so errors name only the host. */
 export class Receiver {
+  private readonly client = new HttpClient();
+
   private constructor(private readonly options: ReceiverOptions) {}
 
   /** Returns undefined if no URL is configured. */
@@ -163,34 +165,27 @@ export class Receiver {
 
   async send(body: string, signal: AbortSignal): Promise<void> {
     const url = await this.url();
-    const headers: Record<string, string> = { 'content-type': 'application/json', 'user-agent': 'driftgate' };
-    if (url.username || url.password) {
-      headers.authorization = `Basic ${Buffer.from(percentDecoded(`${url.username}:${url.password}`)).toString('base64')}`;
-      Object.assign(url, { username: '', password: '' });
-    }
+    const headers = { 'content-type': 'application/json' };
     const attempt = new AbortController();
     const end = (): void => attempt.abort();
     const timer = setTimeout(end, TIMEOUT_MS);
     signal.addEventListener('abort', end);
-    let response: Response;
+    let response: Incoming;
     try {
       // Following a redirect would send the message to a host that the admin did not configure.
-      response = await fetch(url, { method: 'POST', headers, body, redirect: 'manual', signal: attempt.signal });
-      await response.body?.cancel();
+      response = await this.client.request(url, { method: 'POST', headers, body, signal: attempt.signal });
+      response.body.destroy();
     } catch (error) {
-      const cause = attempt.signal.aborted
-        ? 'no answer in time'
-        : causeOf((error as Error).cause ?? 'the request failed');
+      const cause = attempt.signal.aborted ? 'no answer in time' : causeOf(error);
       throw new DeliveryError(`cannot reach ${url.host}: ${cause}`, 0);
     } finally {
       clearTimeout(timer);
       signal.removeEventListener('abort', end);
     }
-    if (response.ok) return;
     const { status } = response;
+    if (status >= 200 && status < 300) return;
     const isRetryable = status >= 500 || status === 429 || status === 408;
-    const retryAfterMs = (Number(response.headers.get('retry-after')) || 0) * 1000;
-    throw new DeliveryError(`${url.host} answered ${status}`, isRetryable ? retryAfterMs : undefined);
+    throw new DeliveryError(`${url.host} answered ${status}`, isRetryable ? (retryAfterMs(response) ?? 0) : undefined);
   }
 
   /** The file is read each time, so that it can be rotated. */

@@ -24,8 +24,6 @@ const MAX_TOLERATED = 50;
 export function formatMarkdown(report: Report): string {
   const { findings, violations = [], tolerated, warnings, errors, infrastructure } = report;
   const verdict = errors.length > 0 ? 'incomplete' : (describeFindingCounts(report) ?? describeNoDrift(report));
-  const listed = (title: string, items: readonly string[]): string[] =>
-    items.map((item, index) => `${index === 0 ? `\n### ${title}\n\n` : ''}- ${code(item)}\n`);
   const parts = [
     ...listed(
       'Errors',
@@ -44,7 +42,13 @@ export function formatMarkdown(report: Report): string {
   ];
 
   const subject = report.snapshot ? `${code(describeSnapshotFile(report.snapshot))} ` : '';
-  let text = `## driftgate: ${verdict}\n\n${describeSummary(report)} Compared ${subject}with ${code(describeSources(report))}.\n`;
+  const head = `## driftgate: ${verdict}\n\n${describeSummary(report)} Compared ${subject}with ${code(describeSources(report))}.\n`;
+  return comment(head, parts);
+}
+
+/** Adds as many of the parts as fit in a comment. */
+export function comment(head: string, parts: readonly string[]): string {
+  let text = head;
   for (const [index, part] of parts.entries()) {
     if (text.length + part.length > MAX_LENGTH) {
       return `${text}\n${parts.length - index} more do not fit in a comment; \`-o json\` lists them all.\n`;
@@ -54,14 +58,19 @@ export function formatMarkdown(report: Report): string {
   return text;
 }
 
-function section(name: string, status: string, lines: readonly DiffLine[]): string {
+/** Returns a part for each item. The first has the title too. */
+export function listed(title: string, items: readonly string[]): string[] {
+  return items.map((item, index) => `${index === 0 ? `\n### ${title}\n\n` : ''}- ${code(item)}\n`);
+}
+
+export function section(name: string, status: string, lines: readonly DiffLine[]): string {
   const heading = `\n### ${code(name)}\n\n${code(status)}\n`;
   const body = lines.map(({ sign, text }) => (sign === '@' ? `@@ ${text} @@\n` : `${sign} ${text}\n`)).join('');
   const fence = backticksFor(body, 3);
   return body ? `${heading}\n${fence}diff\n${body}${fence}\n` : heading;
 }
 
-function code(text: string): string {
+export function code(text: string): string {
   const ticks = backticksFor(text, 1);
   const padding = text.includes('`') ? ' ' : '';
   return ticks + padding + printable(text) + padding + ticks;

@@ -1,6 +1,7 @@
 // Formats a report for a terminal.
 
 import { structuredPatch } from 'diff';
+import { describeSharing, type Sharing } from '../baseline/sharing.js';
 import { showValues } from '../compare/mask.js';
 import type { Finding, FoundChange, Report } from '../drift/report.js';
 import type { InfrastructureFinding } from '../infrastructure/report.js';
@@ -42,7 +43,7 @@ export function resourceLines(finding: InfrastructureFinding, colour: boolean): 
   return headedLines(describeAddress(finding), describeResourceStatus(finding), attributeLines(finding), colour);
 }
 
-function headedLines(name: string, status: string, lines: readonly DiffLine[], colour: boolean): string[] {
+export function headedLines(name: string, status: string, lines: readonly DiffLine[], colour: boolean): string[] {
   const paint = painter(colour);
   return [
     `${paint('bold', name)}: ${printable(status)}`,
@@ -94,6 +95,7 @@ export function changeLines(finding: Finding): DiffLine[] {
       const heading = [
         change.path,
         ...(change.file ? [formatPlace(change)] : []),
+        ...(change.shared ? [sharedNote(change.shared)] : []),
         ...(cause === describeCause(finding) ? [] : [cause]),
       ];
       return [
@@ -102,6 +104,10 @@ export function changeLines(finding: Finding): DiffLine[] {
       ];
     })
     .map(({ sign, text }) => ({ sign, text: printable(text) }));
+}
+
+function sharedNote(sharing: Sharing): string {
+  return `(${describeSharing(sharing)}${sharing.overlay ? `; override it in ${sharing.overlay}` : ''})`;
 }
 
 /** Like `changeLines`, where "-" is the tool's state. */
@@ -115,6 +121,13 @@ export function attributeLines(finding: InfrastructureFinding): DiffLine[] {
   return lines.map(({ sign, text }) => ({ sign, text: printable(text) }));
 }
 
+/** Formats two labelled values as diff lines, in which "-" is the first. */
+export function twoSidedLines([first, git]: LabelledValue, [second, live]: LabelledValue): DiffLine[] {
+  const lines = textLines({ git, live }) ?? valueLines({ git, live }, first, second);
+  return lines.map(({ sign, text }) => ({ sign, text: printable(text) }));
+}
+
+type LabelledValue = [label: string, value: Json | undefined];
 type Values = Pick<FoundChange, 'git' | 'live'>;
 
 function valueLines({ git, live }: Values, baseline: string, other = 'live'): DiffLine[] {

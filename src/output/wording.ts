@@ -2,16 +2,17 @@
 
 import { describeOwner } from '../admission/messages.js';
 import type { Basis } from '../baseline/apps.js';
-import { describeRevision } from '../baseline/declared.js';
+import { describeRevision, type SourceRevision } from '../baseline/declared.js';
 import { describeOverride } from '../baseline/overrides.js';
 import { coversCluster } from '../drift/infrastructure.js';
 import type { FieldConflict, LiveEvent, ScalingEvent } from '../drift/monitor/events.js';
-import type { Attribution, Cause, Finding, FoundViolation, Report, Tolerated, Warning } from '../drift/report.js';
+import type { Attribution, Finding, FoundViolation, Report, Tolerated, Warning } from '../drift/report.js';
 import { describeViolation } from '../guardrails/evaluate.js';
 import { describeObject } from '../kube/key.js';
 import { groupBy } from '../util/collections.js';
 import { formatPlace } from '../util/errors.js';
 import { plural } from '../util/text.js';
+import { CAUSE_WORDS, TOLERATED_WORDS } from '../view/words.js';
 import { describeGap, describeLogsRead, describeWrite } from './api-audit.js';
 import {
   countInfrastructureFindings,
@@ -22,37 +23,10 @@ import {
 
 const SHOWN_PATHS = 5;
 const SHOWN_SOURCES = 5;
-
-const CAUSE_WORDS: Record<Cause, string> = {
-  manual: 'by hand',
-  override: 'by an override',
-  'other-tool': 'by another tool',
-  'bypassed-admission': 'by a write that bypassed admission',
-  'pending-sync': 'Git is ahead',
-  unknown: 'cause unknown',
-};
-
-const TOLERATED_WORDS: Record<Tolerated['reason'], string> = {
-  injected: 'injected',
-  dropped: 'in Git, but the API server drops it',
-  'round-trip': 'the same value, as a typed client writes it',
-  delegated: 'delegated',
-  'controller-metadata': "a controller's own",
-  applied: 'in the latest sync',
-  marker: 'a GitOps marker',
-  allocated: 'left open in Git',
-  'ca-bundle': 'an injected CA bundle',
-  token: "a service account's token",
-  autoscaled: 'autoscaled',
-  'unknown-value': 'not compared, because its value in Git is not known',
-  ignored: 'ignored',
-  finished: 'not in the cluster, which deletes it once it has finished',
-  'idle-hook': 'from an earlier run of this hook',
-  conditional: 'not in the cluster, and made only at some steps or in some releases',
-};
+const SHOWN_NAMES = 3;
 
 /** What a finding's `git` values are. */
-export const BASIS_LABELS: Record<Basis, string> = { rendered: 'Git', stored: 'applied', recorded: 'before' };
+const BASIS_LABELS: Record<Basis, string> = { rendered: 'Git', stored: 'applied', recorded: 'before' };
 
 /** A child is compared with its parent. */
 export function baselineLabel({ basis = 'rendered', through }: Pick<Finding, 'basis' | 'through'>): string {
@@ -71,6 +45,8 @@ export function isAllGit({ coverage }: Partial<Report>): boolean {
 
 export function describeCause({ cause, user, manager, time, override, apiAudit }: Attribution): string {
   if (cause === 'pending-sync') return CAUSE_WORDS[cause];
+  // A deleted object leaves no evidence of its cause, but the gate may have seen who deleted it.
+  if (cause === 'unknown' && user && !apiAudit) return `by ${user}`;
   // The author of an override wrote to the app, and not to this object.
   const logged = override ? undefined : apiAudit;
   const details = logged?.write ? [describeWrite(logged.write)] : [user, manager, time].filter(Boolean);
@@ -170,24 +146,33 @@ export function describeSummary(report: Report): string {
   ].join(' ');
 }
 
-/** Apps share repositories, and may be many. `driftgate status` lists them all. */
+/** Names each repository once, after the apps and sources that share it. `driftgate status` lists them all. */
 export function describeSources({
   sources,
-  apps = [],
   coverage,
   infrastructure,
 }: Pick<Report, 'sources'> & Partial<Report>): string {
-  const all = sources.map(describeRevision);
-  const distinct = apps.some(({ tool }) => tool !== 'source') ? [...new Set(all)] : undefined;
-  const more = (distinct?.length ?? 0) - SHOWN_SOURCES;
+  const shared = [...groupBy(sources, describeRevision)];
+  const unshown = shared.slice(SHOWN_SOURCES).reduce((sum, [, some]) => sum + some.length, 0);
   const parts = [
-    ...(distinct?.slice(0, SHOWN_SOURCES) ?? all),
-    more > 0 && plural(more, 'more source'),
+    ...shared.slice(0, SHOWN_SOURCES).map(([revision, some]) => describeShared(revision, some)),
+    unshown > 0 && plural(unshown, 'more source'),
     coverage?.stored && `what was last applied (${plural(coverage.stored, 'object')})`,
     coverage?.recorded && `what the gate recorded (${plural(coverage.recorded, 'object')})`,
     ...(infrastructure?.sources.map(describeInfrastructureSource) ?? []),
   ];
-  return parts.filter(Boolean).join(', ') || 'nothing';
+  return parts.filter(Boolean).join(sources.some(isNamed) ? '; ' : ', ') || 'nothing';
+}
+
+/** The source that `--repo` gives goes by the name of that flag. */
+function isNamed({ name, location }: SourceRevision): boolean {
+  return Boolean(name) && name !== '--repo' && name !== location;
+}
+
+function describeShared(revision: string, sources: readonly SourceRevision[]): string {
+  const names = sources.filter(isNamed).map(({ name }) => name);
+  const more = names.length > SHOWN_NAMES ? ` and ${names.length - SHOWN_NAMES} more` : '';
+  return names.length > 0 ? `${names.slice(0, SHOWN_NAMES).join(', ')}${more} from ${revision}` : revision;
 }
 
 /** Counts the findings and violations, which cause exit status 1. Returns undefined if there are none. */

@@ -15,15 +15,21 @@ import {
 } from '../util/json.js';
 import { shorten } from '../util/text.js';
 
-export interface DriftRecord {
-  v: 1;
+export interface RecordedWrite {
   user: string;
   time: string;
   reason: string;
-  /** The reason that was given for the break-glass window. */
-  breakGlass?: string;
   tool?: string;
   paths: string[];
+}
+
+/** It describes the latest write, but its paths are those of every write, with the latest first. */
+export interface DriftRecord extends RecordedWrite {
+  v: 1;
+  /** The reason that was given for the break-glass window. */
+  breakGlass?: string;
+  /** The other writes, each with the paths that it was the last to change. The first release wrote none. */
+  others?: RecordedWrite[];
   /** More paths drifted than are listed. */
   truncated?: true;
   /** What the fields were before they were changed by hand, the oldest change first. */
@@ -63,17 +69,42 @@ export function jsonAnnotationOf(object: JsonObject | undefined, key: string): J
 
 export function driftRecordOf(object: JsonObject | undefined): DriftRecord | undefined {
   const value = jsonAnnotationOf(object, DRIFT_ANNOTATION);
-  const [user, time, reason, breakGlass, tool] = ['user', 'time', 'reason', 'breakGlass', 'tool'].map((key) =>
-    stringAt(value, key),
-  );
-  if (user === undefined || !time || !reason) return undefined;
-  // The gate never writes longer lists, and a forged one must not make a review slow.
-  const paths = stringsAt(value, 'paths').slice(0, MAX_RECORDED_PATHS);
+  const latest = writeFrom(value);
+  if (!latest) return undefined;
+  const { user, time, reason, tool, paths } = latest;
+  const breakGlass = stringAt(value, 'breakGlass');
+  const others = value?.others
+    ? listAt(value, 'others')
+        .slice(0, MAX_RECORDED_PATHS)
+        .flatMap((each) => writeFrom(each) ?? [])
+    : undefined;
   const truncated = value?.truncated || hasLongLists(value) ? true : undefined;
   const earlier = value?.earlier
     ? listAt(value, 'earlier').slice(0, MAX_RECORDED_PATHS).map(earlierValueFrom)
     : undefined;
-  return { v: 1, user, time, reason, breakGlass, tool, paths, truncated, earlier };
+  return { v: 1, user, time, reason, breakGlass, tool, paths, truncated, earlier, others };
+}
+
+function writeFrom(value: Json | undefined): RecordedWrite | undefined {
+  const [user, time, reason, tool] = ['user', 'time', 'reason', 'tool'].map((key) => stringAt(value, key));
+  if (user === undefined || !time || !reason) return undefined;
+  // The gate never writes longer lists, and a forged one must not make a review slow.
+  return { user, time, reason, tool, paths: stringsAt(value, 'paths').slice(0, MAX_RECORDED_PATHS) };
+}
+
+/** Returns the write that last changed one of the record's own paths. */
+export function writeOfPath(record: DriftRecord, path: string | undefined): RecordedWrite {
+  return record.others?.find(({ paths }) => path !== undefined && paths.includes(path)) ?? record;
+}
+
+/** Returns the record's writes, without the paths that a later write has changed again. */
+export function writesBefore(record: DriftRecord | undefined, changed: readonly string[]): RecordedWrite[] {
+  if (!record) return [];
+  const left = record.paths.filter((path) => !changed.includes(path));
+  return [record, ...(record.others ?? [])].map((write) => {
+    const { user, time, reason, tool } = write;
+    return { user, time, reason, tool, paths: left.filter((path) => writeOfPath(record, path) === write) };
+  });
 }
 
 /** Returns true if the object's record lists more than the gate would. */
@@ -82,7 +113,7 @@ export function isOverlong(object: JsonObject | undefined): boolean {
 }
 
 function hasLongLists(record: JsonObject | undefined): boolean {
-  return ['paths', 'earlier'].some((key) => listAt(record, key).length > MAX_RECORDED_PATHS);
+  return ['paths', 'earlier', 'others'].some((key) => listAt(record, key).length > MAX_RECORDED_PATHS);
 }
 
 /** A field that was unset is stored as its path alone. */
@@ -95,6 +126,9 @@ function earlierValueFrom(entry: Json): EarlierValue {
 export function formatDriftRecord(record: DriftRecord): string {
   const all = [...new Set(record.paths)];
   const paths = all.filter((path) => path.length <= MAX_TEXT).slice(0, MAX_RECORDED_PATHS);
+  const others = record.others
+    ?.map((write) => ({ ...write, paths: write.paths.filter((path) => paths.includes(path)) }))
+    .filter((write) => write.paths.length > 0);
   const bounded = {
     ...record,
     user: recordedName(record.user),
@@ -102,6 +136,7 @@ export function formatDriftRecord(record: DriftRecord): string {
     paths,
     truncated: record.truncated || paths.length < all.length ? true : undefined,
     earlier: record.earlier?.length ? boundedValues(record.earlier) : undefined,
+    others: others?.length ? others : undefined,
   };
   return stringifyJson(bounded);
 }

@@ -2,7 +2,8 @@
 // reported with its file and line.
 
 import { readFileSync } from 'node:fs';
-import { Ajv, type ErrorObject, type ValidateFunction } from 'ajv';
+import { createRequire } from 'node:module';
+import type { Ajv, ErrorObject, ValidateFunction } from 'ajv';
 import { formatPath } from '../compare/path.js';
 import { parsePattern } from '../compare/pattern.js';
 import { BUILT_IN } from '../compare/schema/catalog.js';
@@ -44,7 +45,7 @@ const TYPE_NAMES: Record<string, string> = {
   'string,integer,null': 'text (put it in quotes)',
 };
 
-const ajv = new Ajv({ allErrors: true, verbose: true, allowUnionTypes: true, validateSchema: false });
+let ajv: Ajv | undefined;
 
 export function validateDocument(located: Located, file: string): PolicyDocument {
   throwProblem(findProblem(located.value), located, file);
@@ -81,6 +82,9 @@ export function schemaProblem(value: Json, schemaFile: string): Problem | undefi
 }
 
 function validatorFor(schemaFile: string): ValidateFunction {
+  // The library is slow to load, and a command with no policy file has nothing to validate.
+  const library = createRequire(import.meta.url)('ajv') as typeof import('ajv');
+  ajv ??= new library.Ajv({ allErrors: true, verbose: true, allowUnionTypes: true, validateSchema: false });
   // The schema of ClusterDefaults refers to that of DriftPolicy.
   for (const file of [POLICY_SCHEMA, schemaFile]) {
     if (!ajv.schemas[file]) ajv.addSchema(JSON.parse(readFileSync(packageFile(file), 'utf8')), file);

@@ -14,15 +14,16 @@ import type { FoundChange } from '../drift/report.js';
 import { type JsonObject, stringifyJson, valueAt } from '../util/json.js';
 import { MASK } from '../util/redact.js';
 import { ownerManifestWith, whyNotInOwner } from './adopt-child.js';
-import { ManualEditRequired, patchSource } from './source-patch.js';
+import { FieldsNotSet, HAS_CREDENTIAL } from './patch-job.js';
+import { canPatch, ManualEditRequired, patchSource, type SourcePatch } from './source-patch.js';
 import { validate } from './validity.js';
 
 const UNNAMED =
   'Git does not name this item, so the cluster may just have given it a name that driftgate did not expect';
 const MAY_BE_DEFAULT = "Knative's defaults are not known, and this may be one of them";
+export const INSEPARABLE = 'these fields cannot be changed without changing others';
 
-export interface Adoption {
-  patch?: string;
+export interface Adoption extends Partial<SourcePatch> {
   /** Why the API server has not validated the patched manifest. */
   notValidated?: string;
   adopted: FoundChange[];
@@ -30,15 +31,18 @@ export interface Adoption {
   left: { reason: string; changes: FoundChange[] }[];
 }
 
+/** `unset` has the fields that an earlier attempt has found no patch for. */
 export async function adopt(
   drifted: Drifted,
   baseline: Baseline,
   cluster: LiveObjects & LiveWriter,
+  unset: FieldsNotSet['fields'] = [],
 ): Promise<Adoption> {
   const { finding, evidence, changes, app, lineage, unsure = [] } = drifted;
   // A child's drift goes into the manifest of the object that it is made from.
   const declared = lineage?.owner.declared ?? drifted.declared;
-  if (finding.advice || (!isInFile(declared) && (app || evidence?.isFallback))) {
+  const hasNoFile = !isInFile(declared) && (evidence?.isFallback || (app && !canPatch(baseline, declared)));
+  if (finding.advice || hasNoFile) {
     return { adopted: [], left: [{ reason: finding.advice ?? whyNoFile(drifted), changes: finding.changes }] };
   }
   if (!evidence)
@@ -54,7 +58,7 @@ export async function adopt(
     if (change && evidence.mayBeKnativeDefault(change)) return MAY_BE_DEFAULT;
     return found.basis || doubtful.has(change)
       ? `${app?.id} may take this value from somewhere else than the files that we render`
-      : (reasonToLeave(found) ?? notInOwner[index]);
+      : (reasonToLeave(found) ?? notInOwner[index] ?? reasonIn(unset, change));
   });
   const wanted = changes.filter((_, index) => !ownReasons[index]);
   const reasons = changes.map(
@@ -71,22 +75,29 @@ export async function adopt(
     const manifest = lineage
       ? ownerManifestWith(drifted, lineage, taken)
       : manifestWith(declared.manifest, taken, evidence);
-    if (!manifest) throw new ManualEditRequired('these fields cannot be changed without changing others');
-    const patch = await patchSource(baseline, [{ declared, manifest }], (lineage?.owner.evidence ?? evidence).catalog);
+    if (!manifest) throw new ManualEditRequired(INSEPARABLE);
+    const proven = await patchSource(baseline, [{ declared, manifest }], (lineage?.owner.evidence ?? evidence).catalog);
     const { refusal, obstacle } = await validate(cluster, declared.key, manifest, (lineage?.owner ?? drifted).object);
     if (refusal) throw new ManualEditRequired(`with the change, the manifest would not be valid: ${refusal}`);
-    return { patch, notValidated: obstacle, adopted, left };
+    return { ...proven, notValidated: obstacle, adopted, left };
   } catch (error) {
+    // A child's paths are not those of the manifest.
+    if (error instanceof FieldsNotSet && !lineage && taken.some((change) => reasonIn(error.fields, change)))
+      return adopt(drifted, baseline, cluster, [...unset, ...error.fields]);
     if (error instanceof ManualEditRequired)
       return { adopted: [], left: [{ reason: error.message, changes: adopted }, ...left] };
     throw error;
   }
 }
 
-function manifestWith(
+export function reasonIn(unset: FieldsNotSet['fields'], change: Change | undefined): string | undefined {
+  return change && unset.find(({ path }) => touches(treeOf([change]), path))?.reason;
+}
+
+export function manifestWith(
   manifest: JsonObject,
   changes: readonly Change[],
-  { object, catalog }: Evidence,
+  { object, catalog }: Pick<Evidence, 'object' | 'catalog'>,
 ): JsonObject | undefined {
   const sideEffects = sideEffectsOf(manifest, object, changes, catalog);
   return graft(manifest, { object, tidy: neat(object, catalog), sideEffects }, changes, catalog);
@@ -113,7 +124,7 @@ function whyNotAnEdit({ of }: Override, baseline: Baseline): string {
   return `it follows from an edit to ${of}; ${isDeclared ? 'adopt that instead' : 'make that edit in Git by hand'}`;
 }
 
-function whyNoFile({ app }: Drifted): string {
+export function whyNoFile({ app }: Pick<Drifted, 'app'>): string {
   if (!app) return 'no source or discovered app declares it, so there is no file to patch; pass --repo';
   if (app.basis === 'stored')
     return `it comes from the Helm release of ${app.id}, so its values must be edited by hand`;
@@ -122,7 +133,7 @@ function whyNoFile({ app }: Drifted): string {
 }
 
 function reasonToLeave({ git, live, cause, override }: FoundChange): string | undefined {
-  if (stringifyJson([git, live]).includes(MASK)) return 'a Secret value or a credential never goes into a patch';
+  if (stringifyJson([git, live]).includes(MASK)) return HAS_CREDENTIAL;
   const isBehind = cause === 'pending-sync' || override?.type === 'suspension' || override?.type === 'deletion';
   return isBehind ? 'Git is ahead here, and adopting would undo that commit' : undefined;
 }

@@ -2,27 +2,42 @@
 import { type StructuredPatchHunk, structuredPatch } from 'diff';
 import { isCollection, LineCounter, type ParsedNode } from 'yaml';
 import { maskedObject } from '../compare/mask.js';
-import { isObject, type Json, valueAlong } from '../util/json.js';
+import { tryParse } from '../util/errors.js';
+import { isObject, type Json, objectsAt, valueAlong } from '../util/json.js';
 import { maskText } from '../util/redact.js';
 import { printable } from '../util/text.js';
 import { endOf, entryAt, nodeOf, rootsIn } from '../yaml/edit.js';
 import { DocumentConverter } from '../yaml/read.js';
 
 const CONTEXT = 3;
+const NO_FILE = '/dev/null';
 
-/** Returns undefined if the change cannot be shown without a credential. */
-export function filePatch(file: string, before: string, after: string): string | undefined {
+/**
+ * Returns undefined if the change cannot be shown without a credential. An empty text stands for no file,
+ * unless `isKept`.
+ * `credentials` are those that the file itself does not show to be any.
+ */
+export function filePatch(
+  file: string,
+  before: string,
+  after: string,
+  credentials: readonly string[] = [],
+  isKept = false,
+): string | undefined {
+  const hasCredential = (line: string): boolean => credentials.some((each) => line.includes(each));
   const hidden = credentialLines(before);
+  for (const [index, line] of before.split('\n').entries()) if (hasCredential(line)) hidden.add(index + 1);
   for (const context of [CONTEXT, 1]) {
     const hunks = structuredPatch(file, file, before, after, '', '', { context }).hunks.map((hunk) =>
       withoutHiddenLead(hunk, hidden),
     );
-    if (hunks.some((hunk) => showsAny(hunk, hidden))) continue;
+    if (hunks.some((hunk) => showsAny(hunk, hidden) || hunk.lines.some(hasCredential))) continue;
     const body = hunks.flatMap(({ oldStart, oldLines, newStart, newLines, lines }) => [
-      `@@ -${oldStart},${oldLines} +${newStart},${newLines} @@`,
+      `@@ -${before ? oldStart : 0},${oldLines} +${after ? newStart : 0},${newLines} @@`,
       ...lines,
     ]);
-    return [`--- ${nameIn('a', file)}`, `+++ ${nameIn('b', file)}`, ...body, ''].join('\n');
+    const [from, to] = [before || isKept ? nameIn('a', file) : NO_FILE, after || isKept ? nameIn('b', file) : NO_FILE];
+    return [`--- ${from}`, `+++ ${to}`, ...body, ''].join('\n');
   }
   return undefined;
 }
@@ -75,8 +90,12 @@ function credentialLines(text: string): Set<number> {
   };
   const converter = new DocumentConverter('', () => 0);
   for (const root of rootsIn(text)) {
-    const { value } = converter.convert(root);
-    if (isObject(value)) visit(root, value, maskedObject(value));
+    // A generator's file may be in any format.
+    const value = tryParse(() => converter.convert(root).value);
+    if (!isObject(value)) continue;
+    visit(root, value, maskedObject(value));
+    const secretGenerator = objectsAt(value, 'secretGenerator').map((each) => ({ ...each, literals: undefined }));
+    if (secretGenerator.length > 0) visit(root, value, { ...value, secretGenerator });
   }
   // A run of comments is read as one text, because a value may be on the line after its name.
   const comments = text.split('\n').map((line) => /#(.*)/.exec(line)?.[1]);

@@ -16,6 +16,8 @@ interface ReconcileResult {
 export const FIELD_MANAGER = 'driftgate';
 
 const ATTEMPTS = 3;
+/** The API server compiles new conditions, which takes seconds of CPU with many policies. */
+const WRITE_MS = 60_000;
 
 /** Makes the configuration equal `wanted`, or deletes it if that is undefined. Returns undefined if nothing changed. */
 export function reconcileConfiguration(
@@ -29,8 +31,9 @@ export function reconcileConfiguration(
 /** Uses PUT and not apply, so that fields added by hand are removed. A PUT that changes nothing is not stored. */
 async function write(api: Api, path: string, wanted: JsonObject | undefined): Promise<ReconcileResult | undefined> {
   const current = await api.get(path);
+  const signal = AbortSignal.timeout(WRITE_MS);
   if (!current || !wanted) {
-    if (wanted) await applyObject(api, path, wanted, `fieldManager=${FIELD_MANAGER}`);
+    if (wanted) await applyObject(api, path, wanted, `fieldManager=${FIELD_MANAGER}`, { signal });
     if (current) await api.call('DELETE', path);
     return current === wanted ? undefined : { found: wanted ? 'nothing' : 'unwanted' };
   }
@@ -44,7 +47,10 @@ async function write(api: Api, path: string, wanted: JsonObject | undefined): Pr
     labels: merged('labels'),
     annotations: merged('annotations'),
   };
-  const stored = await api.call('PUT', `${path}?fieldManager=${FIELD_MANAGER}`, { body: { ...wanted, metadata } });
+  const stored = await api.call('PUT', `${path}?fieldManager=${FIELD_MANAGER}`, {
+    body: { ...wanted, metadata },
+    signal,
+  });
   if (stringAt(stored, 'metadata', 'resourceVersion') === stringAt(current, 'metadata', 'resourceVersion'))
     return undefined;
   if (!isEdited(current)) return { found: 'outdated' };

@@ -68,7 +68,11 @@ export function configurationsFor(config: WebhookInputs, catalog: Catalog, regis
   // A write to a custom resource's status cannot change its metadata.
   const bare = (kind: GroupKind): KindInfo => ({ ...describe(kindId(kind)), subresources: [] });
   const appKinds = APP_KINDS.map(bare);
-  const { inScope, guarded, apps, children, guardrailsOnly, prechecked } = conditionsFor(config, kinds, appKinds);
+  const { inScope, wholeInScope, guarded, apps, children, guardrailsOnly, prechecked } = conditionsFor(
+    config,
+    kinds,
+    appKinds,
+  );
   // A hand-made ScaledObject scales an owned workload just as a hand-made HPA does.
   const isKedaNamed = kinds.some((kind) => kindId(kind) === kindId(SCALED_OBJECT));
   const watched = isKedaNamed ? kinds : [...kinds, bare(SCALED_OBJECT)];
@@ -97,9 +101,7 @@ export function configurationsFor(config: WebhookInputs, catalog: Catalog, regis
       caBundle: Buffer.from(registration.caBundle).toString('base64'),
     },
     namespaceSelector: { matchExpressions: [excluded, ...labels.map((each) => ({ ...each }))] },
-    matchConditions: Object.entries({ 'in-scope': inScope, ...conditions })
-      .filter(([, expression]) => expression !== 'true')
-      .map(([name, expression]) => ({ name, expression })),
+    ...matchConditionsOf({ 'in-scope': inScope, ...conditions }),
   });
 
   const writes = ['CREATE', 'UPDATE', 'DELETE'];
@@ -155,20 +157,21 @@ export function configurationsFor(config: WebhookInputs, catalog: Catalog, regis
     };
     observers.push({ ...entry('guardrails', '/validate', conditions), rules });
   }
+  const upserts = ['CREATE', 'UPDATE'];
+  const whole = (all: KindInfo[]): JsonObject[] => rulesFor(all, upserts, ({ plural }) => [plural]);
+  const wholeScope = { 'in-scope': wholeInScope };
+  // For each entry that has any condition, the API server converts both objects, and does so again after a patch. That
+  // costs far more than the condition itself, so the writes that need none have an entry of their own.
   const mutators = [
-    { ...entry('mutate', '/mutate', {}), rules: rulesFor(unscaled(watched), ['CREATE', 'UPDATE']) },
-    { ...entry('mutate-apps', '/mutate', appScope), rules: rulesFor(appKinds, ['CREATE', 'UPDATE']) },
+    { ...entry('mutate', '/mutate', wholeScope), rules: whole(watched) },
+    { ...entry('mutate-subresources', '/mutate', {}), rules: rulesFor(unscaled(watched), upserts, subresourcesOf) },
+    { ...entry('mutate-apps', '/mutate', appScope), rules: whole(appKinds) },
   ].map((each) => ({ ...each, reinvocationPolicy: 'IfNeeded' }));
-  const whole = (all: KindInfo[]): JsonObject[] =>
-    rulesFor(
-      all.map((kind) => ({ ...kind, subresources: [] })),
-      ['CREATE', 'UPDATE'],
-    );
   // The other two can be skipped, which would let a receipt that the requester has supplied reach validation.
-  const bringsReceipt = { [guards.length > 0 ? 'guarded' : 'unguarded']: HAS_RECEIPT };
+  const bringsReceipt = { ...wholeScope, [guards.length > 0 ? 'guarded' : 'unguarded']: HAS_RECEIPT };
   const prechecks = [
     { ...entry('guard-receipt', '/precheck', bringsReceipt, []), rules: whole([...kinds, ...appKinds]) },
-    { ...entry('precheck', '/precheck', { prechecked }), rules: whole(kinds) },
+    { ...entry('precheck', '/precheck', { ...wholeScope, prechecked }), rules: whole(kinds) },
     { ...entry('precheck-apps', '/precheck', { ...appScope, prechecked }), rules: whole(appKinds) },
   ];
   return {
@@ -176,6 +179,14 @@ export function configurationsFor(config: WebhookInputs, catalog: Catalog, regis
     mutating: registration.mutation ? configuration('Mutating', MUTATING_NAME, mutators) : undefined,
     precheck: registration.mutation ? configuration('Mutating', PRECHECK_NAME, prechecks) : undefined,
   };
+}
+
+/** The API server stores no empty list, and would take one for a change each time that it is written. */
+function matchConditionsOf(conditions: Record<string, string>): JsonObject {
+  const matchConditions = Object.entries(conditions)
+    .filter(([, expression]) => expression !== 'true')
+    .map(([name, expression]) => ({ name, expression }));
+  return matchConditions.length > 0 ? { matchConditions } : {};
 }
 
 export function guardIn(validating: JsonObject | undefined): JsonObject | undefined {
@@ -225,13 +236,22 @@ function configuration(type: string, name: string, webhooks: JsonObject[]): Json
   return { ...header, metadata: { name, labels: { 'app.kubernetes.io/name': 'driftgate' }, annotations }, webhooks };
 }
 
-function rulesFor(kinds: readonly KindInfo[], operations: readonly string[]): JsonObject[] {
+function subresourcesOf({ plural, subresources }: KindInfo): string[] {
+  return subresources.map((subresource) => `${plural}/${subresource}`);
+}
+
+function rulesFor(
+  kinds: readonly KindInfo[],
+  operations: readonly string[],
+  resourcesOf = (kind: KindInfo): string[] => [kind.plural, ...subresourcesOf(kind)],
+): JsonObject[] {
   const rules = new Map<string, { group: string; version: string; resources: string[] }>();
-  for (const { group, plural, subresources, ...kind } of kinds) {
+  for (const kind of kinds.filter((each) => resourcesOf(each).length > 0)) {
+    const { group } = kind;
     // Autoscaling's two versions differ in shape; naming one makes the API server convert the other.
     const version = group === 'autoscaling' ? kind.version : '*';
     const rule = rules.get(group) ?? { group, version, resources: [] };
-    rule.resources.push(plural, ...subresources.map((subresource) => `${plural}/${subresource}`));
+    rule.resources.push(...resourcesOf(kind));
     rules.set(group, rule);
   }
   return Array.from(rules.values(), ({ group, version, resources }) => ({

@@ -96,7 +96,7 @@ export class Controller {
   }
 
   private detectionHost(): DetectionHost {
-    const { tracker, audit, metrics, notifier } = this.replica;
+    const { tracker, audit, metrics, notifier, tls } = this.replica;
     return {
       desired: () => tracker.current,
       recheckSource: (declared) => tracker.refreshFor(declared, FRESH_MS, RECHECK_WAIT_MS),
@@ -106,6 +106,7 @@ export class Controller {
       },
       // Until the registrar has read the off switch, it has to be assumed to be set.
       isOff: async () => !!this.registrar && !['registered', 'unproven'].includes(this.registrar.state ?? ''),
+      signingKey: async () => tls.current.key,
       audit: (event) => {
         audit.write(event);
         if (event.type === 'restore') metrics.restores.inc({ result: event.action });

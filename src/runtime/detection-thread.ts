@@ -74,6 +74,7 @@ export class DetectionThread {
       recheckSource: (declared) => thenSync(host.recheckSource(declared)),
       isSourceCurrent: (declared) => thenSync(host.isSourceCurrent(declared)),
       isOff: host.isOff,
+      signingKey: host.signingKey,
       audit: host.audit,
       notify: (notification) => host.notify?.(notification),
       changedAt: async (name, paths) => host.desired().baseline.snapshotNamed(name)?.changedAt(paths),

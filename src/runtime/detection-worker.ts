@@ -48,6 +48,7 @@ const functions: WorkerCalls = {
       recheckSource: (declared) => main.recheckSource(declared && { key: declared.key, source: declared.source }),
       isSourceCurrent: ({ key, source }) => main.isSourceCurrent({ key, source }),
       isOff: () => main.isOff(),
+      signingKey: () => main.signingKey(),
       audit: (event) => void main.audit.asEvent(event),
       notify: notifies ? (notification) => void main.notify.asEvent(notification) : undefined,
     };

@@ -46,6 +46,8 @@ export function checkOptions(options: ServeOptions, hasCluster: boolean): void {
   const { role, register, registerService, lease, certSecret, clientName, clientCa } = options;
   if (register && registerService) throw new DisplayableError('give either --register or --register-service');
   if (clientName && !clientCa) throw new DisplayableError('--client-name needs --client-ca');
+  if (options.auditMaxTotal && /^(?:-$|\/dev\/|\/proc\/)/.test(options.auditLog ?? '-'))
+    throw new DisplayableError('--audit-max-total needs --audit-log with a file');
 
   const needCluster = {
     'role controller': role === 'controller',

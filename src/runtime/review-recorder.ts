@@ -4,7 +4,7 @@ import type { AdmissionRequest } from '../admission/review.js';
 import { lateEvent, type RefusalFacts, RefusalLog } from '../audit/unanswered.js';
 import type { Answer } from '../webhook/answer.js';
 import type { Review } from '../webhook/dispatch.js';
-import { KubeEvents } from '../webhook/kube-events.js';
+import { KubeEvents, withSignedWrite } from '../webhook/kube-events.js';
 import { headOf } from '../webhook/review-head.js';
 import type { Replica } from './replica.js';
 
@@ -22,7 +22,7 @@ export class ReviewRecorder {
   /** Resolves when the reply may be sent. */
   async answered(review: Review, answer: Answer): Promise<void> {
     const { event, correction, isOmitted, window, kubeEvent, notification } = answer;
-    const { audit, metrics, notifier } = this.replica;
+    const { audit, metrics, notifier, tls } = this.replica;
     const { route, deadline } = review;
     const wasLate = deadline.hasPassed;
     if (correction && !wasLate) {
@@ -41,7 +41,7 @@ export class ReviewRecorder {
     if (event) metrics.decisions.inc({ decision: event.decision, reason: event.reason });
     // An Event that says "Denied" would be wrong about a write that may have been admitted.
     const isVoid = isLate && event?.decision === 'deny';
-    if (kubeEvent && !isVoid) this.kubeEvents?.post(kubeEvent);
+    if (kubeEvent && event && !isVoid) this.kubeEvents?.post(withSignedWrite(kubeEvent, event, tls.current.key));
     notifier?.post(notification);
   }
 

@@ -15,7 +15,7 @@ export function sharedAbortController(): AbortController {
 }
 
 /** Resolves to true after the delay, or to false as soon as `signal` fires. */
-export function pause(milliseconds: number, signal: AbortSignal): Promise<boolean> {
+export function pause(milliseconds: number, signal: AbortSignal | undefined): Promise<boolean> {
   return sleep(milliseconds, true, { signal }).catch(() => false);
 }
 
@@ -24,6 +24,17 @@ export function untilStopped(signal: AbortSignal): Promise<void> {
   return new Promise((resolve) =>
     signal.aborted ? resolve() : signal.addEventListener('abort', () => resolve(), { once: true }),
   );
+}
+
+/** Rejects as soon as `signal` fires. The work itself is not cancelled. */
+export function unlessAborted<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return work;
+  return new Promise((resolve, reject) => {
+    const stop = (): void => reject(signal.reason);
+    if (signal.aborted) stop();
+    signal.addEventListener('abort', stop);
+    work.then(resolve, reject).finally(() => signal.removeEventListener('abort', stop));
+  });
 }
 
 /** Waits for `work`, but no longer than this. The work itself is not cancelled. */

@@ -1,6 +1,5 @@
 // Reads, writes and parses JSON values. Keys are user data, and `__proto__` and `constructor` are legal ConfigMap
 // keys, so reads and writes go through these helpers and never touch the prototype.
-import { randomUUID } from 'node:crypto';
 import { DisplayableError } from './errors.js';
 
 /** Integers beyond 2^53 are bigints, so that int64 stays exact. */
@@ -126,7 +125,7 @@ export function stringifyJson(value: unknown, indent?: number): string {
   try {
     return JSON.stringify(value, undefined, indent);
   } catch {
-    const marker = randomUUID();
+    const marker = crypto.randomUUID();
     const text = JSON.stringify(
       value,
       (_key, item: unknown) => (typeof item === 'bigint' ? `${marker}${item}` : item),
@@ -206,7 +205,7 @@ export function endOfString(text: string, start: number): number {
 }
 
 function parseExactly(text: string, longIntegers: Span[]): Json {
-  const marker = randomUUID();
+  const marker = crypto.randomUUID();
   let marked = '';
   let copied = 0;
   for (const [start, end] of longIntegers) {

@@ -1,13 +1,16 @@
-// Writes a Kubernetes Event for each denial and each use of break-glass, so that `kubectl describe` shows it. More
-// people can read Events than the object, so they name paths and never values.
+// Writes a Kubernetes Event for each denial, each use of break-glass, and each manual change that leaves no annotation,
+// so that `kubectl describe` shows it. More people can read Events than the object, so they name paths and never values.
 
 import { hostname } from 'node:os';
 import { setTimeout } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { describeWindow } from '../admission/break-glass/messages.js';
+import { driftOf, type Verdict, windowOf } from '../admission/verdict.js';
+import type { AdmissionEvent } from '../audit/events.js';
+import { signWrite, WRITE_ANNOTATION } from '../audit/signed-write.js';
 import type { Api } from '../cluster/client.js';
 import { apiVersionOf, objectId } from '../kube/key.js';
-import { type JsonObject, stringAt } from '../util/json.js';
+import { type JsonObject, objectAt, stringAt } from '../util/json.js';
 import { ErrorLog, type Log } from '../util/log.js';
 import { RateLimit } from '../util/rate-limit.js';
 import { printable, shorten } from '../util/text.js';
@@ -16,6 +19,7 @@ import type { Decided } from './handler.js';
 const MAX_MESSAGE = 1000;
 const MAX_WAITING = 100;
 const SHOWN_PATHS = 5;
+const MANUAL_CHANGE = 'ManualChange';
 const HOST = hostname();
 
 /** An Event as plain data, so that it can be built on the thread that decided. */
@@ -23,11 +27,31 @@ export interface KubeEvent {
   /** The limit is also per reason, so that a controller retrying a blocked sync cannot crowd out the rest. */
   limitKey: string;
   body: JsonObject;
+  /** True if only this Event can tell the controller who made the write. */
+  namesWriter: boolean;
 }
 
 export function kubeEventFor(decided: Decided): KubeEvent | undefined {
   const note = decided.request.dryRun ? undefined : noteOn(decided);
-  return note && { limitKey: `${objectId(decided.request.key)} ${note.reason}`, body: eventFor(decided, note) };
+  if (!note) return undefined;
+  const limitKey = `${objectId(decided.request.key)} ${note.reason}`;
+  return { limitKey, body: eventFor(decided, note), namesWriter: isUnrecorded(decided.verdict) };
+}
+
+/** Returns true for an admitted manual change that gets no drift annotation. */
+function isUnrecorded(verdict: Verdict): boolean {
+  const { decision, reason, action, through } = verdict;
+  const isManual = driftOf(verdict) !== undefined || (reason !== 'sync-held' && windowOf(verdict) !== undefined);
+  if (!isManual || decision === 'deny' || action === 'autoscale' || through) return false;
+  return action === 'scale' || action === 'delete' || (action === 'update' && verdict.policy?.mode === 'audit');
+}
+
+export function withSignedWrite(kubeEvent: KubeEvent, event: AdmissionEvent, key: string): KubeEvent {
+  const { body } = kubeEvent;
+  const uid = stringAt(body, 'involvedObject', 'uid');
+  if (!kubeEvent.namesWriter || !uid) return kubeEvent;
+  const annotations = { [WRITE_ANNOTATION]: JSON.stringify(signWrite(event, uid, key)) };
+  return { ...kubeEvent, body: { ...body, metadata: { ...objectAt(body, 'metadata'), annotations } } };
 }
 
 export class KubeEvents {
@@ -46,7 +70,9 @@ export class KubeEvents {
 
   /** Returns at once. */
   post({ limitKey, body }: KubeEvent): void {
-    if (this.queue.pendingCount >= MAX_WAITING || !this.perObject.take(limitKey) || !this.overall.take()) {
+    // Admitted changes have a limit of their own, so that they never crowd out a denial.
+    const group = body.reason === MANUAL_CHANGE ? MANUAL_CHANGE : undefined;
+    if (this.queue.pendingCount >= MAX_WAITING || !this.perObject.take(limitKey) || !this.overall.take(group)) {
       this.count('dropped');
       return;
     }
@@ -88,9 +114,9 @@ function noteOn({ request: { user }, verdict }: Decided): Note | undefined {
     return { reason: 'BreakGlassChange', message: `Admitted ${what} (${describeWindow(verdict.window)})` };
   if (windowChange?.action === 'closed')
     return { reason: 'BreakGlassClosed', message: `Window closed by ${user.username}` };
-  return (
-    windowChange && { reason: 'BreakGlassOpened', message: `Window opened (${describeWindow(windowChange.grant)})` }
-  );
+  if (windowChange)
+    return { reason: 'BreakGlassOpened', message: `Window opened (${describeWindow(windowChange.grant)})` };
+  return isUnrecorded(verdict) ? { reason: MANUAL_CHANGE, message: `Admitted ${what}` } : undefined;
 }
 
 function eventFor({ request, verdict, context, event }: Decided, { reason, message }: Note): JsonObject {

@@ -8,6 +8,7 @@ import {
   type Pair,
   type ParsedNode,
   parseAllDocuments,
+  type Scalar,
   type YAMLMap,
   type YAMLSeq,
 } from 'yaml';
@@ -28,11 +29,22 @@ export function isEditable(text: string): boolean {
 
 /** `index` is into `rootsIn(text)`. Editing an anchor changes its aliases, so the caller must check the result. */
 export function editManifest(text: string, index: number, before: Json, after: Json): string {
+  return editRoot(text, (edited) => rootsIn(edited)[index], before, after);
+}
+
+/** Edits a text that is one list, such as a JSON patch. */
+export function editList(text: string, before: Json, after: Json): string {
+  const listIn = (edited: string): ParsedNode | undefined =>
+    Array.from(parseAllDocuments(edited, PARSE_OPTIONS), ({ contents }) => contents).find(isCollection) ?? undefined;
+  return editRoot(text, listIn, before, after);
+}
+
+function editRoot(text: string, rootIn: (text: string) => ParsedNode | undefined, before: Json, after: Json): string {
   let [edited, value] = [text, before];
   for (const edit of editsBetween(before, after)) {
     value = applyEdit(value, edit);
-    const root = rootsIn(edited)[index];
-    if (isMap(root)) edited = new Editor(edited, root, value).apply(edit);
+    const root = rootIn(edited);
+    if (isCollection(root)) edited = new Editor(edited, root, value).apply(edit);
   }
   return edited;
 }
@@ -73,10 +85,23 @@ class Editor {
         node.type === 'QUOTE_SINGLE' ? `'${String(value).replaceAll("'", "''")}'` : JSON.stringify(String(value));
       return this.splice(node.range[0], node.range[1], keepsQuotes ? quoted : this.inline(value, parent));
     }
+    const relined = typeof value === 'string' && isScalar(node) ? this.reline(node, value) : undefined;
+    if (relined !== undefined) return relined;
     const [start, end] = [startOf(text, parent, entry), endOf(text, entry)];
     const written = this.render(parent, path, start);
     // A trailing comment is dropped, because it would become part of a block scalar.
     return this.splice(start, written.includes('\n') && !parent.flow ? lineEnd(text, end) : end, written);
+  }
+
+  /** Replaces the lines of a literal block, and keeps its header and indentation. Undefined if those do not suit. */
+  private reline({ type, source, range: [start, end] }: Scalar.Parsed, value: string): string | undefined {
+    const [header, indent] = /^\|[+-]?(?:[ \t][^\n]*)?\r?\n(?=( +)\S)/.exec(this.text.slice(start, end)) ?? [];
+    const [body, oldBody] = [value.trimEnd(), source.trimEnd()];
+    const hasSameEnds = /^\S/.test(body) && value.slice(body.length) === source.slice(oldBody.length);
+    const line = body.replace(/[\n\t]/g, '');
+    if (type !== 'BLOCK_LITERAL' || !header || !hasSameEnds || printable(line) !== line) return undefined;
+    const last = this.text.slice(0, end).trimEnd().length;
+    return this.splice(start + header.length, last, body.replace(/^(?=.)/gm, indent ?? ''));
   }
 
   /** Inserts before `next`, or at the end if that is undefined. */
@@ -118,7 +143,7 @@ class Editor {
 
   private inline(value: Json, parent: Collection): string {
     const [first] = this.root.items;
-    const isJson = this.root.flow && isPair(first) && this.text[first.key.range[0]] === '"';
+    const isJson = this.root.flow && (!isPair(first) || this.text[first.key.range[0]] === '"');
     const plain = typeof value === 'object' || isJson ? '' : writeYaml(value).trimEnd();
     const isSafe = plain !== '' && !plain.includes('\n') && !(parent.flow && /[,[\]{}]/.test(plain));
     return isSafe ? plain : printable(stringifyJson(value));

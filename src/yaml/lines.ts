@@ -1,5 +1,6 @@
 // Records the line of each value in a parsed YAML document.
 import type { Place } from '../util/errors.js';
+import { RecentMap } from '../util/recent-map.js';
 
 /**
  * The lines of a value and its children. A leaf is just its line number. A rendered value names the `file` that it
@@ -13,8 +14,11 @@ type ChildLines = { [key: string]: Lines } | Lines[];
 /** `ChildLines` as JSON text, which takes far less memory. */
 type Packed = string;
 
-/** Every lookup parses the packed text again, so longer text is left unpacked. */
+/** A lookup may have to parse the packed text again, so longer text is left unpacked. */
 const MAX_PACKED_LENGTH = 4096;
+
+/** The limit is in characters. The text itself is the key, so an entry cannot go stale. */
+const unpacked = new RecentMap<ChildLines>(64 * 1024);
 
 export const NO_CHILDREN: ChildLines = [];
 
@@ -36,9 +40,18 @@ export function lineOf(lines: Lines): number {
 
 export function childLines(lines: Lines, step: string | number): Lines | undefined {
   if (typeof lines === 'number') return undefined;
-  const children = typeof lines.children === 'string' ? (JSON.parse(lines.children) as ChildLines) : lines.children;
+  const children = typeof lines.children === 'string' ? unpack(lines.children) : lines.children;
   if (Array.isArray(children)) return typeof step === 'number' ? children[step] : undefined;
   return typeof step === 'string' && Object.hasOwn(children, step) ? children[step] : undefined;
+}
+
+function unpack(text: Packed): ChildLines {
+  let children = unpacked.get(text);
+  if (!children) {
+    children = JSON.parse(text) as ChildLines;
+    unpacked.set(text, children, text.length);
+  }
+  return children;
 }
 
 /** Returns the lines of the deepest part of `path` that exists in the file. */

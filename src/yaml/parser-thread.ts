@@ -2,6 +2,7 @@
 import { Worker } from 'node:worker_threads';
 import { DisplayableError } from '../util/errors.js';
 import { packageFile } from '../util/files.js';
+import { parseJson } from '../util/json.js';
 import type { ParseReply, ParseRequest } from './parser-worker.js';
 import type { Broken, Located } from './read.js';
 
@@ -55,7 +56,7 @@ class ParserThread {
   private receive({ documents, isLast }: ParseReply): void {
     const [job] = this.jobs;
     if (!job) return;
-    for (const each of documents) job.documents.push('error' in each ? each : { ...each, file: job.request.file });
+    for (const each of documents) job.documents.push(unpacked(each, job.request.file));
     if (!isLast) return;
     job.resolve(job.documents);
 
@@ -69,7 +70,18 @@ class ParserThread {
   }
 }
 
+function unpacked(document: ParseReply['documents'][number], file: string): Document | Broken {
+  if (!('json' in document)) return 'error' in document ? document : { ...document, file };
+  const { json, ...rest } = document;
+  return { ...rest, value: parseJson(json), file };
+}
+
 let thread: ParserThread | undefined;
+
+/** The thread takes a while to start, which it can do while the first files are fetched. */
+export function startParser(): void {
+  parseEach('', '').catch(() => {});
+}
 
 /** Goes on past a document that is broken. */
 export function parseEach(text: string, file: string): Promise<(Document | Broken)[]> {

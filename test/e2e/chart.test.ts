@@ -276,6 +276,56 @@ describeWithRenderers('the chart', () => {
     expect(accounts).toHaveLength(roles.length);
   });
 
+  test('the audit volume gives each pod a bounded file on one claim, which is kept', () => {
+    const extraEnv = [{ name: 'A', value: 'b' }];
+    const objects = render({ audit: { volume: { enabled: true, size: '1Gi' } }, extraEnv });
+    expect(find(objects, 'PersistentVolumeClaim', 'driftgate-audit')).toMatchObject({
+      metadata: { annotations: { 'helm.sh/resource-policy': 'keep' } },
+      spec: { accessModes: ['ReadWriteOnce'], resources: { requests: { storage: '1Gi' } } },
+    });
+    for (const { spec } of podsIn(objects)) {
+      const [{ args, env, volumeMounts, securityContext }] = spec.containers;
+      expect(args.filter((each) => each.startsWith('--audit'))).toEqual([
+        '--audit-log=/var/log/driftgate/$(AUDIT_POD).jsonl',
+        '--audit-max-size=20971Ki',
+        '--audit-max-total=838860Ki',
+      ]);
+      expect(env).toEqual([
+        { name: 'AUDIT_POD', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } },
+        ...extraEnv,
+      ]);
+      expect(volumeMounts).toContainEqual({ name: 'driftgate-audit', mountPath: '/var/log/driftgate' });
+      expect([securityContext.readOnlyRootFilesystem, spec.securityContext.fsGroup]).toEqual([true, 1000]);
+      const [{ labelSelector }] = spec.affinity.podAffinity.requiredDuringSchedulingIgnoredDuringExecution;
+      for (const { metadata } of podsIn(objects)) expect(metadata.labels).toMatchObject(labelSelector.matchLabels);
+    }
+    expect(find(objects, 'PodDisruptionBudget').spec.maxUnavailable).toBe('100%');
+  });
+
+  test('an existing claim that nodes can share leaves the pods spread', () => {
+    const objects = render({
+      audit: { volume: { enabled: true, existingClaim: 'logs', accessMode: 'ReadWriteMany' } },
+    });
+    expect(objects.map(({ kind }) => kind)).not.toContain('PersistentVolumeClaim');
+    expect(podsIn(objects).map(({ spec }) => [spec.affinity, spec.volumes.at(-1).persistentVolumeClaim])).toEqual(
+      Array(2).fill([undefined, { claimName: 'logs' }]),
+    );
+    expect(find(objects, 'PodDisruptionBudget').spec.maxUnavailable).toBe(1);
+  });
+
+  test.each([
+    [{ existingClaim: 'logs' }, {}, 'needs audit.volume.enabled'],
+    [{ enabled: true, size: '5GB' }, {}, 'size'],
+    [{ enabled: true }, { extraArgs: ['--audit-log', '/log'] }, 'remove --audit-log'],
+    [
+      { enabled: true },
+      { affinity: { podAntiAffinity: { requiredDuringSchedulingIgnoredDuringExecution: [{}] } } },
+      'on one node',
+    ],
+  ])('the audit volume %j is refused with %j', (volume, values, message) => {
+    expect(() => render({ audit: { volume }, ...values })).toThrow(message);
+  });
+
   test('monitoring is optional, and takes labels', () => {
     const on = { enabled: true, labels: { release: 'prometheus' } };
     const added = render({ serviceMonitor: on, prometheusRule: on, grafanaDashboard: on }).filter(

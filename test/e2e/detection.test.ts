@@ -4,7 +4,7 @@ import { setTimeout } from 'node:timers/promises';
 import { beforeAll, expect, test } from 'vitest';
 import { expectToFitSchema } from '../support/audit-schema.js';
 import { driftgate } from '../support/cli.js';
-import { describeOnCluster, programs, REPORT_CRDS, useCluster } from '../support/cluster.js';
+import { describeOnCluster, OPENREPORTS_CRDS, programs, REPORT_CRDS, useCluster } from '../support/cluster.js';
 import { eventually } from '../support/eventually.js';
 import { gitRepo } from '../support/files.js';
 import { startInbox } from '../support/inbox.js';
@@ -24,6 +24,7 @@ import { LOOPBACK_SERVICES, metricOf, useRelease } from '../support/release.js';
 import { describeWithRenderers } from '../support/renderers.js';
 
 const REPORTS = '/apis/wgpolicyk8s.io/v1alpha2';
+const OPENREPORTS = '/apis/openreports.io/v1alpha1';
 const ONCALL = { as: 'oncall@example.com', groups: ['oncall', 'system:masters'] };
 const ROLE = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: 'reader' } };
 const OBJECTS = [
@@ -111,12 +112,30 @@ const filesOf = (...objects) => Object.fromEntries(objects.map((object) => [file
     await untilScanned();
   });
 
-  test('finds drift that is older than the gate, and publishes it once the CRDs arrive', async () => {
+  test('finds drift that is older than the gate, and publishes it in the best API that has arrived', async () => {
     expect(logged('drift', 'early')).toMatchObject([{ action: 'started', foundBy: 'scan', cause: 'manual' }]);
     expect(await metricOf(controller, 'driftgate_drifted_objects{namespace="shop",cause="manual"}')).toBe(1);
-    for (const file of REPORT_CRDS) await cluster.installCrd(file);
+    const openReports = () =>
+      Promise.all(
+        ['namespaces/shop/reports', 'clusterreports'].map((path) =>
+          cluster.api.get(`${OPENREPORTS}/${path}/driftgate`),
+        ),
+      );
+    await cluster.ok('delete clusterrole reader');
+    await Promise.all(OPENREPORTS_CRDS.map((crd) => cluster.installCrd(crd)));
+    await eventually(async () =>
+      expect(await openReports()).toMatchObject([
+        { kind: 'Report', summary: { fail: 1 }, results: [{ rule: 'manual', resources: [{ name: 'early' }] }] },
+        { kind: 'ClusterReport', results: [{ resources: [{ name: 'reader' }] }] },
+      ]),
+    );
+    const [{ results }] = await openReports();
+
+    await Promise.all(REPORT_CRDS.map((crd) => cluster.installCrd(crd)));
     await untilReported(['early manual']);
-    await sync(configMap('early'));
+    expect((await report('shop')).results).toEqual(results);
+    await eventually(async () => expect(await openReports()).toEqual([undefined, undefined]));
+    await sync([configMap('early'), ROLE]);
     await untilReported(undefined);
     expect(await metricOf(controller, 'driftgate_drifted_objects{namespace="shop",cause="manual"}')).toBeNaN();
   });
@@ -172,6 +191,22 @@ const filesOf = (...objects) => Object.fromEntries(objects.map((object) => [file
       { action: 'started', foundBy: 'watch', author: 'admin@example.com', changes: [{ path: IMAGE, live: 'web:1.5' }] },
       { action: 'ended' },
     ]);
+  });
+
+  test('a scale and a delete leave no annotation, and their user is named all the same', async () => {
+    const as = (name) => ({ as: name, groups: ['system:masters'] });
+    await cluster.ok('scale deployment/web --replicas=7', as('ann@example.com'));
+    await cluster.ok('delete configmap early', as('bo@example.com'));
+    await eventually(async () => {
+      const users = (await report('shop')).results.map(({ properties }) => properties.user);
+      expect([users, logged('drift', 'web').at(-1).author, told('early').at(-1).author]).toEqual([
+        ['ann@example.com', 'bo@example.com'],
+        'ann@example.com',
+        'bo@example.com',
+      ]);
+    });
+    await sync([deployment(), configMap('early')]);
+    await untilReported(undefined);
   });
 
   test('an edit in etcd bypassed admission, and still did after the next write has sealed it again', async () => {
@@ -376,6 +411,29 @@ const filesOf = (...objects) => Object.fromEntries(objects.map((object) => [file
     expect([told('db').length, told('settings').length]).toEqual([1, 1]);
   });
 
+  test('with no reports too, a new leader remembers the fights and what was told, and tells what is new', async () => {
+    const fights = await metricOf(controller, 'driftgate_fights');
+    expect(fights).toBe(2);
+    await release.stopPod(controller);
+    const before = inbox.accepted.length;
+    await cluster.patch(configMap('early'), { data: { fresh: 'yes' } });
+    release.args['driftgate-controller'].push('--no-reports');
+    controller = await release.startController();
+    await untilScanned();
+    expect(await metricOf(controller, 'driftgate_fights')).toBe(fights);
+    for (let round = 0; round < 3; round++) {
+      await paint(configMap('contested'), 'red', 'operator');
+      await paint(configMap('contested'), 'blue', 'argocd-controller');
+    }
+    // One watch delivers these in order, and plain drift is sent last.
+    await cluster.patch(configMap('contested'), { data: { last: 'yes' } });
+    await eventually(() => expect(told('contested').at(-1).text).toContain('data.last'));
+    expect(
+      inbox.accepted.slice(before).map(({ resource, changes }) => `${resource.name} ${changes?.[0].path}`),
+    ).toEqual(['early data.fresh', 'contested data.last']);
+    expect(logged('fight', 'contested')).toHaveLength(1);
+  });
+
   test('its log fits the schema and can be listed, and no output holds a secret', async () => {
     const files = release.everyPod.map(({ auditLog }) => auditLog);
     const logs = files.map((file) => readFileSync(file, 'utf8'));
@@ -393,7 +451,11 @@ const filesOf = (...objects) => Object.fromEntries(objects.map((object) => [file
     const everything = [
       ...logs,
       ...release.everyPod.map(({ daemon }) => daemon.log()),
-      JSON.stringify([inbox.accepted, await report('shop')]),
+      JSON.stringify([
+        inbox.accepted,
+        await report('shop'),
+        await cluster.get('lease driftgate-handover -n driftgate'),
+      ]),
     ].join();
     for (const text of ['first-secret', 'second-secret', btoa('second-secret'), 's3cr3t-path'])
       expect(everything).not.toContain(text);

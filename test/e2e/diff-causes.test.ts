@@ -251,5 +251,16 @@ describeOnCluster('with the gate', () => {
     await syncing(cluster, 'client')(configMap('overtaken', { colour: 'red' }));
     await nextSecond();
     expect((await diffOf(configMap('overtaken', { colour: 'violet' }))).findings[0].cause).toBe('pending-sync');
+
+    // Nor of what an unmerged branch changes.
+    const repo = gitRepo({ 'all.yaml': [deployment('outage'), configMap('outage', { colour: 'red' })] });
+    repo.git('switch', '--create', 'topic');
+    repo.commit({ 'all.yaml': [deployment('outage'), configMap('outage', { colour: 'pink' })] });
+    const { stdout, stderr } = await cluster.driftgate(['diff', '--repo', repo.path, '-o', 'json']);
+    expect(changesIn(JSON.parse(stdout)).sort()).toEqual([
+      'outage data.colour unknown',
+      `outage ${IMAGE} bypassed-admission kubectl-set`,
+    ]);
+    expect(stderr).toContain('`driftgate diff --base main`');
   });
 });

@@ -62,7 +62,7 @@ describeWithRenderers("any other block is the chart's values", () => {
         .map((each) => each.toJS())
         .find((each) => each?.kind === 'ConfigMap');
       const { policies, sources } = loadConfig(Object.entries(data ?? {}).map(([file, text]) => ({ file, text })));
-      expect(policies.length - 1 + sources.length).toBe(text.match(/^ +- name:/gm)?.length ?? 0);
+      expect(policies.length - 1 + sources.length).toBe(text.match(/^ +- name: .*\n +spec:/gm)?.length ?? 0);
     },
   );
 });

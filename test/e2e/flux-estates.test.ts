@@ -7,6 +7,7 @@ import { beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { adaptersFor } from '../../src/baseline/discover/adapters.js';
 import { Discovery } from '../../src/baseline/discover/discovery.js';
 import { Tracker } from '../../src/baseline/tracker.js';
+import { PageProcess } from '../../src/demo/page-process.js';
 import { driftgate } from '../support/cli.js';
 import { changesIn, programs, useCluster } from '../support/cluster.js';
 import { eventually } from '../support/eventually.js';
@@ -167,7 +168,7 @@ describeWithRegistry('Flux', () => {
         expect(new Set(report.violations.map(({ resource }) => JSON.stringify(resource))).size).toBe(workloads);
       });
 
-      test('diff needs no flags', async () => {
+      test('diff and ui need no flags', async () => {
         const system = 'clusters/production/flux-system';
         const repo = gitRepo({
           ...(await copyOf(name)),
@@ -188,6 +189,17 @@ describeWithRegistry('Flux', () => {
         expect(clean.warnings.filter(({ type }) => type !== 'missing-reference')).toEqual([]);
         expect(clean.apps.map(({ problem }) => problem)).toEqual(Array(apps + 1).fill(undefined));
 
+        const page = new PageProcess(join(tempDir(), 'log'), ['--kubeconfig', cluster.kubeconfig]);
+        onTestFinished(() => page.daemon.stop('SIGTERM'));
+        const url = await page.address();
+        const api = async (route) => (await fetch(`${url}api/${route}`)).json();
+        const { coverage, summary } = clean;
+        await eventually(async () =>
+          expect((await api('fleet')).clusters).toMatchObject([
+            { health: 'in-sync', problems: [], coverage, skippedSecrets: summary.skippedSecrets },
+          ]),
+        );
+
         const pod = { spec: { template: { spec: { terminationGracePeriodSeconds: 1234 } } } };
         for (const each of applied)
           await cluster.patch(each, each.kind === 'CronJob' ? { spec: { jobTemplate: pod } } : pod);
@@ -196,6 +208,12 @@ describeWithRegistry('Flux', () => {
         expect(findings.map(({ resource }) => id(resource.kind, resource)).sort()).toEqual(
           applied.map(({ kind, metadata }) => id(kind, metadata)).sort(),
         );
+        await eventually(async () => expect((await api('fleet')).counts.drifted).toBe(findings.length));
+        for (const { cluster, id, state } of (await api('objects?limit=500')).rows) {
+          const { lines } = await api(`object?${new URLSearchParams({ cluster, id })}`);
+          const marked = lines.flatMap(({ isDrift, live }) => (isDrift ? live.trim() : []));
+          expect(marked, id).toEqual(state === 'drifted' ? ['terminationGracePeriodSeconds: 1234'] : []);
+        }
       });
     });
   });

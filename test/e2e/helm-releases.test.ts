@@ -15,7 +15,7 @@ import { collectionOf, describeOnCluster, useCluster } from '../support/cluster.
 import { eventually } from '../support/eventually.js';
 import { gitRepo, hasSharedData, SHARED_DATA, tempDir } from '../support/files.js';
 import { gitServer } from '../support/git-server.js';
-import { configMap } from '../support/objects.js';
+import { configMap, gitSource } from '../support/objects.js';
 import { describeWithRegistry, fileServer, helmRepository, packageChart, startRegistry } from '../support/registry.js';
 import '../support/renderers.js';
 import { widgetCrd } from '../support/widget.js';
@@ -241,6 +241,19 @@ describeWithRegistry('Helm', () => {
         { status: 1, changes },
         { status: 1, changes },
       ]);
+    });
+
+    test('adopt edits the HelmRelease in Git, although the baseline is its stored release', async () => {
+      const { spec } = await cluster.get('helmrelease/values');
+      const repo = gitRepo({ 'release.yaml': helmRelease('values', spec) });
+      const policies = tempDir({ 'source.yaml': gitSource({ repo: repo.path }) });
+      const args = ['adopt', 'deployment/values', '--discover', '--policy', policies];
+      const { status, stdout, stderr } = await cluster.driftgate(args);
+      expect([status, stdout.match(/^[+-] .*/gm)], stdout + stderr).toEqual([
+        1,
+        ['-    colour: blue', '+    colour: green'],
+      ]);
+      expect(stdout + stderr).not.toContain(CANARY);
     });
 
     // The Git server has stopped with the test before.

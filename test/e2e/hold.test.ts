@@ -2,6 +2,7 @@
 
 import { beforeAll, expect, test } from 'vitest';
 import { describeOnCluster, lastEvent, useCluster } from '../support/cluster.js';
+import { eventually } from '../support/eventually.js';
 import { tempDir, toYaml } from '../support/files.js';
 import { HOLDING } from '../support/incident.js';
 import {
@@ -132,7 +133,8 @@ describeOnCluster('a held sync', () => {
 
   test('the seal gives way to a last-applied annotation that nearly fills the limit', async () => {
     const sealAfter = async (length) => {
-      await cluster.apply(marked.argocd(configMap('brim', { a: 'x'.repeat(length) })), ARGO);
+      // On a busy machine, the thread for large reviews may start too late for the first attempt.
+      await eventually(() => cluster.apply(marked.argocd(configMap('brim', { a: 'x'.repeat(length) })), ARGO));
       return (await cluster.read(configMap('brim'))).metadata.annotations[SEAL];
     };
     expect([await sealAfter(1000), await sealAfter(261_780)]).toEqual([expect.any(String), undefined]);

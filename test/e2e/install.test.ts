@@ -33,7 +33,10 @@ const WEB = '/apis/apps/v1/namespaces/shop/deployments/web';
 
 describeOnCluster('the chart', () =>
   describeWithRenderers('installed', () => {
-    const cluster = useCluster({ flags: LOOPBACK_SERVICES });
+    const cluster = useCluster({
+      // OpenShift has this plugin on.
+      flags: () => ({ ...LOOPBACK_SERVICES(), 'enable-admission-plugins': 'OwnerReferencesPermissionEnforcement' }),
+    });
     const release = useRelease(cluster);
     const repo = gitRepo({ 'web.yaml': [deployment(), configMap('unmarked')] });
     const enforcing = {
@@ -119,6 +122,7 @@ describeOnCluster('the chart', () =>
         'create mutatingwebhookconfigurations',
         'update mutatingwebhookconfigurations/other',
         'patch clusterroles/driftgate',
+        'delete clusterroles/driftgate',
       ];
       const controllers = [
         'patch mutatingwebhookconfigurations/zz-driftgate',
@@ -134,6 +138,16 @@ describeOnCluster('the chart', () =>
       const requests = [...forbidden, ...controllers, certificate, events];
       expect(await release.allowed('driftgate', requests)).toEqual([certificate, events]);
       expect(await release.allowed('driftgate-controller', requests)).toEqual([...controllers, certificate]);
+    });
+
+    test('its namespace owns the anchor, which owns the webhook configurations', async () => {
+      const ownersOf = ({ metadata }) => metadata.ownerReferences?.map(({ kind, name }) => `${kind}/${name}`).join();
+      await eventually(async () =>
+        expect([await cluster.get('clusterrole driftgate-anchor'), ...(await configurations())].map(ownersOf)).toEqual([
+          'Namespace/driftgate',
+          ...Array(3).fill('ClusterRole/driftgate-anchor'),
+        ]),
+      );
     });
 
     test('doctor finds it working, and names who writes by hand', async () => {
@@ -182,6 +196,8 @@ describeOnCluster('the chart', () =>
     test('its own accounts can read every parent, child and app that a decision or a scan needs', async () => {
       const appCrds = APP_KINDS.map(({ group, kind }) => openCrdOf({ apiVersion: `${group}/v1`, kind }));
       await cluster.installCrd({ apiVersion: 'v1', kind: 'List', items: [...KNATIVE_CRDS, ...appCrds] });
+      // The API server takes a second or more for the first list of a new kind, which a review has no time for.
+      await cluster.ok(['get', '-A', [...KNATIVE_CRDS, ...appCrds].map(({ metadata }) => metadata.name).join()]);
       const create = async (object, as) => {
         expect(await cluster.write('POST', object, { as })).toMatchObject({ refusal: undefined });
         return cluster.read(object);

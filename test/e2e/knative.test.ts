@@ -153,7 +153,8 @@ describeOnCluster('the chart', () =>
           expect((await cluster.write('POST', { ...live, metadata }, { as })).refusal).toBeUndefined();
           await cluster.write('PATCH', git, { as, body: { metadata: { managedFields } } });
         };
-        await Promise.all(pairs.map(store));
+        // These creates have no marker, so they would fail open if a burst made the gate miss its deadline.
+        for (const pair of pairs) await store(pair);
         const names = pairs.map(({ git }) => `ksvc/${git.metadata.name}`);
         const report = await diff(['-n', 'shop', '--no-server-dry-run', ...names]);
         expect(report).toMatchObject({ status: 0, summary: { inSync: pairs.length }, tolerated: [] });

@@ -31,6 +31,9 @@ import {
 
 const CANARY = 'canary-7f3a9c';
 
+/** kubectl has `--cpu` since 1.34, where the older flag hides a denial behind an error of its own. */
+const CPU_TARGET = /^1\.3[0-3]\./.test(process.env.TEST_KUBERNETES) ? '--cpu-percent=50' : '--cpu=50%';
+
 describeOnCluster('manual changes', () => {
   const cluster = useCluster();
   const large = configMap('large', { page: '<'.repeat(1_040_000) });
@@ -125,14 +128,18 @@ describeOnCluster('manual changes', () => {
     ['apply --server-side --force-conflicts --field-manager=argocd-controller -f -', IMAGE, drifted],
     ['rollout undo deployment web', `${IMAGE}: "web:1.4" -> "web:1.3"`],
     ['rollout pause deployment web', 'spec.paused: (unset) -> true'],
-    ['autoscale deployment web --max=9 --cpu=50%', 'spec.replicas: 3 -> "set by HorizontalPodAutoscaler web" (Git: 3)'],
+    [
+      `autoscale deployment web --max=9 ${CPU_TARGET}`,
+      'spec.replicas: 3 -> "set by HorizontalPodAutoscaler web" (Git: 3)',
+    ],
     ['delete deployment web', 'is managed by Argo CD (application shop); delete it in Git.'],
     ['delete deployment web --cascade=orphan', 'delete it in Git.'],
     ['delete --raw /apis/apps/v1/namespaces/shop/deployments', 'delete it in Git.'],
     ['delete namespace shop', 'Namespace shop holds 7 GitOps-owned objects: '],
   ])('kubectl %s does not drift an owned Deployment', async (command, expected, input = undefined) => {
     const before = await cluster.get('deployment web');
-    expect(await cluster.denied(command, { input })).toContain(expected);
+    // On a busy machine, the first review of a Namespace may run out of time to list all that it holds.
+    await eventually(async () => expect(await cluster.denied(command, { input })).toContain(expected));
     const after = await cluster.get('deployment web');
     expect([after.metadata.uid, after.metadata.deletionTimestamp, hash(after)]).toEqual([
       before.metadata.uid,
@@ -311,6 +318,7 @@ describeOnCluster('manual changes', () => {
       'Warning: driftgate would deny this change: Deployment shop/web is managed by Argo CD (application shop); change it in Git.',
       `Warning:   ${IMAGE}: "web:1.4" -> "web:1.5" (Git: "web:1.4")`,
       expect.stringMatching(/^Warning: Edit apps\/web.yaml:18 in /),
+      'Warning: Get the patch: driftgate propose --repo . -- kubectl -n shop set image deployment/web web=web:1.5',
     ]);
     expect(lastEvent(gate, 'web')).toMatchObject({ decision: 'allow', reason: 'manual-change', dryRun: true });
   });

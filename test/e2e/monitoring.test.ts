@@ -9,9 +9,9 @@ import { describeWithPrometheus, promtool } from '../support/prometheus.js';
 
 const ALERTS = join(CHART, 'files/alerts.yaml');
 const { rules } = parse(readFileSync(ALERTS, 'utf8')).groups[0];
-const queries = JSON.parse(readFileSync(join(CHART, 'files/dashboard.json'), 'utf8')).panels.map(
-  ({ targets }) => targets[0].expr,
-);
+const { panels, templating } = JSON.parse(readFileSync(join(CHART, 'files/dashboard.json'), 'utf8'));
+const queries = panels.flatMap(({ targets }) => targets.map(({ expr }) => expr));
+const clusterVariable = templating.list.find(({ name }) => name === 'cluster');
 
 /** For each alert: a series, its values when all is well, and when it is not. */
 const CASES = {
@@ -36,7 +36,7 @@ const CASES = {
 
 test('alerts and the dashboard use only metrics that the gate has', () => {
   const names = new Metrics({}).registry.getMetricsAsArray().map(({ name }) => name);
-  const used = [...rules.map(({ expr }) => expr), ...queries].join().match(/driftgate_\w+/g);
+  const used = [...rules.map(({ expr }) => expr), ...queries, clusterVariable.query].join().match(/driftgate_\w+/g);
   expect(used.filter((name) => !names.includes(name.replace(/_bucket$/, '')))).toEqual([]);
 });
 
@@ -46,6 +46,28 @@ describeWithPrometheus('promtool', () => {
       rules: { groups: [{ name: 'a', rules: queries.map((expr, index) => ({ record: `q${index}`, expr })) }] },
     });
     expect(promtool(['check', 'rules', ALERTS, 'rules'], cwd).match(/SUCCESS/g)).toHaveLength(2);
+  });
+
+  test('every panel shows the chosen cluster, and all of them also where no series has that label', () => {
+    const names = [...new Set(queries.join().match(/driftgate_\w+/g))];
+    const cases = [
+      ['', clusterVariable.allValue, 1],
+      ['cluster="eu",', clusterVariable.allValue, 1],
+      ['cluster="eu",', '(eu|us)', 1],
+      ['cluster="eu",', 'us', 0],
+    ];
+    const tests = cases.map(([label, chosen, value]) => ({
+      interval: '1m',
+      input_series: names.flatMap((name) =>
+        ['1', '+Inf'].map((le) => ({ series: `${name}{${label}le="${le}"}`, values: '0+1x10' })),
+      ),
+      promql_expr_test: queries.map((query) => ({
+        expr: `count(${query.replaceAll('$cluster', chosen)}) or vector(0)`,
+        eval_time: '10m',
+        exp_samples: [{ labels: '{}', value }],
+      })),
+    }));
+    expect(promtool(['test', 'rules', 'test'], tempDir({ test: { tests } }))).toContain('SUCCESS');
   });
 
   test.each([

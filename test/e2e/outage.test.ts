@@ -25,13 +25,15 @@ import {
 } from '../support/objects.js';
 
 const REFUSED = 'failed calling webhook "guard.driftgate.dev"';
+/** The API server takes seconds to compile the conditions of 300 policies, so a quick run has fewer. */
+const TEAMS = Number(process.env.TEST_TEAMS ?? 300);
 
 describeOnCluster('an outage', () => {
   const cluster = useCluster({ controllers: false });
   const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: 'shop:reader' } };
   const policies = tempDir({
     'policy.yaml': [
-      ...Array.from({ length: 300 }, (_, team) =>
+      ...Array.from({ length: TEAMS }, (_, team) =>
         policy(
           {
             match: { namespaces: [`team-${team}-*`] },
@@ -150,7 +152,8 @@ describeOnCluster('an outage', () => {
       ARGO,
       FLUX,
       HPA,
-      KEDA,
+      // Only this many policies leave no room for an integration's paths, so that its account is exempt altogether.
+      ...(TEAMS >= 300 ? [KEDA] : []),
       KNATIVE,
       sa('kube-system', 'generic-garbage-collector'),
       'o\'brien \\ "é"',

@@ -61,7 +61,7 @@ describeWithRenderers('Kustomize', () => {
     ['Deployment', (_, c) => (c.image = 'x'), 'overlays/prod/kustomization.yaml:7'],
     ['Deployment', ({ spec }) => (spec.replicas = 1), 'overlays/prod/kustomization.yaml:10'],
     ['Deployment', (_, c) => (c.resources.limits.cpu = 2), 'overlays/prod/limits.yaml:10'],
-    ['Deployment', (_, c) => (c.env[0].value = 'x'), 'base/web.yaml:20'],
+    ['Deployment', (_, c) => (c.env[0].value = 'x'), 'overlays/prod/kustomization.yaml'],
     ['Service', ({ spec }) => (spec.ports[0].targetPort = 1), 'overlays/prod/port.yaml:3'],
     ['ConfigMap', ({ data }) => (data.DEBUG = 'x'), 'overlays/prod/kustomization.yaml:14'],
     ['ConfigMap', ({ data }) => (data['motd.txt'] = 'x'), 'overlays/prod/motd.txt'],

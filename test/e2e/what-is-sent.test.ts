@@ -91,6 +91,7 @@ describeOnCluster('writes to apps and children', () => {
     ["a person's change to a Pod's image, which a guardrail covers too", pod('db-0'), image, DEV, 1],
     ['a Pod where Pods are off', pod('db-0', 'lab'), image, DEV, 0],
   ])('%s: $4 reviews', async (_, object, patch, as, reviews) => {
+    await cluster.untilCached(object);
     const before = gate.auditEvents().length;
     expect((await cluster.write('PATCH', object, { as, body: patch() })).refusal).toBeUndefined();
     expect(gate.auditEvents().slice(before)).toHaveLength(reviews);

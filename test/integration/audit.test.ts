@@ -1,10 +1,11 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { chained, linkOf } from '../../src/audit/chain.js';
 import { LogFile } from '../../src/audit/log-file.js';
+import { pruneLogs } from '../../src/audit/retention.js';
 import { verify } from '../../src/audit/verify.js';
 import { AuditWriter } from '../../src/audit/writer.js';
 import { driftgate } from '../support/cli.js';
@@ -58,6 +59,19 @@ describe('the chain', async () => {
     await write(join(directory, 'audit.jsonl'), events(30), { maxBytes: 1024, keep: 2 });
     expect(filesIn(directory)).toHaveLength(3);
     expect((await check(filesIn(directory))).fault).toBeUndefined();
+  });
+
+  test('a directory of many pods stays within its size, loses nothing else, and verifies', async () => {
+    const others = { 'notes.jsonl': '{"a":1}\n'.repeat(2000), 'copy.txt': lines.join('\n') };
+    const directory = tempDir(others);
+    for (const pod of ['gone', 'old', 'new'])
+      await write(join(directory, `${pod}.jsonl`), events(20), { maxBytes: 2048 });
+    await Promise.all(['old', 'new'].map((pod) => pruneLogs(join(directory, `${pod}.jsonl`), 16_000)));
+    const logs = filesIn(directory).filter((file) => !/notes|copy/.test(file));
+    const size = logs.reduce((sum, file) => sum + statSync(file).size, 0);
+    expect([size <= 16_000, size > 13_000, filesIn(directory).length - logs.length]).toEqual([true, true, 2]);
+    expect(logs.join()).not.toContain('gone.jsonl');
+    expect(await check(logs)).toMatchObject({ fault: undefined, chains: { length: 2 } });
   });
 
   test('goes on past a torn last line', async () => {
@@ -194,6 +208,19 @@ describe('audit list', async () => {
 2026-01-05T09:00:03.000Z  allow     gitops         argo             UPDATE     Deployment shop/web  spec.replicas
 `,
     );
+  });
+
+  test('selects an object, leaves out empty syncs, and prints values as text', async () => {
+    const changes = [{ path: '=a', from: '\u001b[2J', to: 'b;=1' }];
+    const sync = { decision: 'allow', reason: 'gitops', changes: [] };
+    const other = { resource: { group: '', kind: 'Service', namespace: 'shop', name: 'web' } };
+    const input = (await linesFor([event(1, { changes }), event(2, sync), event(3, other)])).join('\n');
+    const args = ['--object', 'deploy/web', '-n', 'shop', '--skip-empty-syncs', '-o', 'csv'];
+    expect((await list(args, { input })).stdout.split('\n')).toEqual([
+      'time,decision,reason,user,operation,object,detail,changes',
+      `2026-01-05T09:00:01.000Z,deny,manual-change,dev@example.com,UPDATE,Deployment shop/web,'=a,"'=a: ""\\u001b[2J"" -> ""b;'=1"""`,
+      '',
+    ]);
   });
 
   test('--summary says who enforcing would block, dry runs aside', async () => {

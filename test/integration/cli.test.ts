@@ -108,6 +108,7 @@ describe('the environment', () => {
       'observe-apps',
       'children',
       'mutate',
+      'mutate-subresources',
       'mutate-apps',
       'guard-receipt',
       'precheck',
@@ -126,7 +127,7 @@ describe('the environment', () => {
 test('every command has an example in its help, made of flags that it takes', () => {
   const leavesOf = (command) => (command.commands.length > 0 ? command.commands.flatMap(leavesOf) : [command]);
   const commands = leavesOf(createProgram('driftgate'));
-  expect(commands).toHaveLength(19);
+  expect(commands).toHaveLength(21);
   for (const command of commands) {
     let help = '';
     command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
@@ -174,6 +175,7 @@ Owner:    Git
 Deployment shop/web is declared in Git; change it in Git.
   spec.replicas: 3 -> 5 (Git: 3)
 Edit apps/web.yaml:9 in ${SHOP[1]}.
+Get the patch: driftgate propose --repo . -- kubectl -n shop scale deployment/web --replicas=5
 `);
   });
 
@@ -204,7 +206,7 @@ test('webhooks prints YAML, and says when it must guess at a kind', async () => 
     ['Ignore', 2],
   ]);
   const mutator = { failurePolicy: 'Ignore', reinvocationPolicy: 'IfNeeded', timeoutSeconds: 2 };
-  expect(mutating.webhooks).toMatchObject([mutator, mutator]);
+  expect(mutating.webhooks).toMatchObject([mutator, mutator, mutator]);
   expect(validating.webhooks[1].rules[0].resources).toContain('proxies');
   expect(stderr).toContain('assuming that its resource is "proxies"');
 });

@@ -41,8 +41,8 @@ describe('a Flux artifact', () => {
     const HOST = 'source-controller.flux-system.svc.cluster.local.';
     const PATH = '/helmchart/shop/web/web-1.0.0+abc.tgz';
     const fetcherFor = ({ url }, options) => {
-      const authorise = async (request) => Object.assign(request.headers, { authorization: 'Bearer cluster' });
-      return newFetcher(options, async () => new Api({ server: url, authorise }));
+      const credentials = async () => ({ authorization: 'Bearer cluster' });
+      return newFetcher(options, async () => new Api({ server: url, credentials }));
     };
     const request = { url: `http://${HOST}${PATH}`, digest, revision };
 

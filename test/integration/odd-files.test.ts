@@ -174,7 +174,8 @@ describe('a patch', () => {
   async function patch(repo, path) {
     const { baseline, catalog } = (await track({ repo, path })).current;
     const declared = baseline.find(keyOf(configMap('c')));
-    return patchSource(baseline, [{ declared, manifest: { ...declared.manifest, data: { a: 'new' } } }], catalog);
+    const manifest = { ...declared.manifest, data: { a: 'new' } };
+    return (await patchSource(baseline, [{ declared, manifest }], catalog)).patch;
   }
 
   test.each(['directory', 'repository'])('goes to the file that a link leads to, in a %s', async (type) => {

@@ -143,7 +143,7 @@ test('it is unready until the first load, polls, outlives a hung server, and nev
   await setTimeout(FRESH_MS);
   const { status } = await gate.review('/validate?timeout=1s', edit);
   expect(status.message).toMatch(
-    new RegExp(`in ${server.host}/shop \\(main, ${revision.slice(0, 7)}\\).\n.*Git is \\d+s old`),
+    new RegExp(`in ${server.host}/shop \\(main, ${revision.slice(0, 7)}\\).\nGet the patch.*\n.*Git is \\d+s old`),
   );
   await supertest(gate.healthUrl).get('/readyz').expect(200);
 
@@ -159,7 +159,7 @@ test('a source that never loaded shows only in the denials of objects that no so
   await gate.ready();
 
   const declared = await gate.review('/validate', edit);
-  expect(declared.status.message).toMatch(/Edit web\.yaml:\d+ in .*\)\.$/);
+  expect(declared.status.message).toMatch(/Edit web\.yaml:\d+ in .*\)\.\nGet the patch.*$/);
   const undeclared = await gate.review('/validate', JSON.stringify(review(marked.flux(configMap()))));
   expect(undeclared.status.message).toContain('driftgate has no baseline');
   expect(gate.auditEvents().map(({ incomplete }) => incomplete)).toEqual([

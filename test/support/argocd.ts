@@ -2,129 +2,77 @@
 // its API server and ApplicationSet controller.
 import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
-import { once } from 'node:events';
-import { symlinkSync, writeFileSync } from 'node:fs';
-import { connect } from 'node:net';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, inject, vi } from 'vitest';
-import { cleanEnvironment, Daemon, freePorts } from '../../src/control-plane/daemon.js';
+import { ARGO_CD_CONTROLLER, ArgoCdProcesses } from '../../src/control-plane/argocd.js';
+import { ARGO_CD_KINDS, argoCdConfigMap, argoCdCrd, argoCdObjects } from '../../src/control-plane/argocd-resources.js';
+import { freePorts } from '../../src/control-plane/daemon.js';
 import { programs, TestCluster } from './cluster.js';
 import { hasSharedData, SHARED_DATA, tempDir } from './files.js';
-import requireLoopbackOnly from './loopback-only.js';
-import { configMap, namespace, secret } from './objects.js';
+import { configMap, secret } from './objects.js';
+
+export { application, appProject, IN_CLUSTER } from '../../src/control-plane/argocd-resources.js';
 
 export const describeWithArgoCd = describe.skipIf(
   !programs || !inject('argocd') || !inject('redis-server') || !inject('rendererPath'),
 );
 
-export const IN_CLUSTER = 'https://kubernetes.default.svc';
-const apiVersion = 'argoproj.io/v1alpha1';
-const PART_OF = { 'app.kubernetes.io/part-of': 'argocd' };
-const CONTROLLER = 'argocd-application-controller';
 const SERVER = 'argocd-server';
 const SET_CONTROLLER = 'argocd-applicationset-controller';
 const REFRESH = 'argocd.argoproj.io/refresh';
 const PATIENCE = { timeout: 90_000, interval: 200 };
 
-/** It deploys to a namespace with its own name, and syncs by itself but heals nothing. */
-export function application(name, spec, ownNamespace = 'argocd') {
-  return {
-    apiVersion,
-    kind: 'Application',
-    metadata: { name, namespace: ownNamespace },
-    spec: {
-      project: 'default',
-      destination: { server: IN_CLUSTER, namespace: name },
-      syncPolicy: { automated: {}, syncOptions: ['CreateNamespace=true'] },
-      ...spec,
-    },
-  };
-}
-
-export function appProject(name, spec) {
-  const everything = {
-    sourceRepos: ['*'],
-    sourceNamespaces: ['*'],
-    destinations: [{ server: '*', namespace: '*' }],
-    clusterResourceWhitelist: [{ group: '*', kind: '*' }],
-  };
-  return { apiVersion, kind: 'AppProject', metadata: { name, namespace: 'argocd' }, spec: { ...everything, ...spec } };
-}
+/** The tests push their OCI artifacts with `flux` and `helm`. */
+const OCI_LAYERS = [
+  'application/vnd.cncf.flux.content.v1.tar+gzip',
+  'application/vnd.cncf.helm.chart.content.v1.tar+gzip',
+];
 
 /** `type` is `repository`, `repo-creds` or `cluster`. */
 export function argoSecret(name, type, data) {
-  return labelled(secret(name, data, 'argocd'), { 'argocd.argoproj.io/secret-type': type });
-}
-
-function labelled(object, labels) {
-  return { ...object, metadata: { ...object.metadata, labels } };
+  const object = secret(name, data, 'argocd');
+  return { ...object, metadata: { ...object.metadata, labels: { 'argocd.argoproj.io/secret-type': type } } };
 }
 
 function crdOf(kind) {
-  const singular = kind.toLowerCase();
-  if (hasSharedData) return join(SHARED_DATA, `crds/argocd-${singular}.yaml`);
-  const subresources = kind === 'ApplicationSet' ? { status: {} } : undefined;
-  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
-  return {
-    apiVersion: 'apiextensions.k8s.io/v1',
-    kind: 'CustomResourceDefinition',
-    metadata: { name: `${singular}s.argoproj.io` },
-    spec: {
-      group: 'argoproj.io',
-      scope: 'Namespaced',
-      names: { kind, plural: `${singular}s` },
-      versions: [{ name: 'v1alpha1', served: true, storage: true, schema, subresources }],
-    },
-  };
+  return hasSharedData ? join(SHARED_DATA, `crds/argocd-${kind.toLowerCase()}.yaml`) : argoCdCrd(kind);
 }
 
 export class ArgoCd {
   cluster = new TestCluster();
-  daemons = [];
   caFile = join(tempDir(), 'ca.crt');
 
   async start({ controllers = false, settings = {} }) {
-    requireLoopbackOnly();
     const { cluster } = this;
     await cluster.start({ controllers, flags: () => ({}) });
-    await Promise.all(['Application', 'ApplicationSet', 'AppProject'].map((kind) => cluster.installCrd(crdOf(kind))));
-    await cluster.create(namespace('argocd'));
-    await cluster.create(labelled(configMap('argocd-cm', settings, 'argocd'), PART_OF));
-    await cluster.create(labelled(secret('argocd-secret', { 'server.secretkey': 'test' }, 'argocd'), PART_OF));
-    await cluster.create(appProject('default'));
-    this.kubeconfig = await this.newAccount(CONTROLLER);
-
-    const [redis, repoServer, repoMetrics] = await freePorts(3);
-    const cache = `--redis=127.0.0.1:${redis}`;
-    await this.launch('redis-server', redis, ['--bind', '127.0.0.1', '--port', `${redis}`, '--save', '']);
-    await this.launch('argocd-repo-server', repoServer, [
-      ...['--address=127.0.0.1', `--port=${repoServer}`, '--disable-tls', cache],
-      ...['--metrics-address=127.0.0.1', `--metrics-port=${repoMetrics}`],
-      // The tests push their OCI artifacts with `flux` and `helm`.
-      '--oci-layer-media-types=application/vnd.cncf.flux.content.v1.tar+gzip,application/vnd.cncf.helm.chart.content.v1.tar+gzip',
-    ]);
-    this.backends = [`--repo-server=127.0.0.1:${repoServer}`, '--repo-server-plaintext', cache];
-    await this.startController();
-  }
-
-  async startController() {
-    const [metrics] = await freePorts(1);
-    const args = [...this.backends, `--metrics-port=${metrics}`, '--application-namespaces=*'];
-    this.controller = await this.launch(CONTROLLER, metrics, args);
+    await Promise.all(ARGO_CD_KINDS.map((kind) => cluster.installCrd(crdOf(kind))));
+    for (const object of argoCdObjects(settings)) await cluster.create(object);
+    this.processes = new ArgoCdProcesses({
+      programs: { argocd: inject('argocd'), redis: inject('redis-server') },
+      directory: tempDir(),
+      kubeconfig: await this.newAccount(ARGO_CD_CONTROLLER),
+      env: {
+        PATH: inject('rendererPath'),
+        SSL_CERT_FILE: this.caFile,
+        ARGOCD_REPO_SERVER_OCI_LAYER_MEDIA_TYPES: OCI_LAYERS.join(),
+      },
+    });
+    await this.processes.start();
   }
 
   /** Starts argocd-server, which `cli` talks to. Its one user is `admin`. */
   async startServer() {
     const [port, metrics] = await freePorts(2);
-    await this.cluster.create(labelled(configMap('argocd-rbac-cm', {}, 'argocd'), PART_OF));
+    await this.cluster.create(argoCdConfigMap('argocd-rbac-cm', {}));
     const listening = [
       '--address=127.0.0.1',
       `--port=${port}`,
       '--metrics-address=127.0.0.1',
       `--metrics-port=${metrics}`,
     ];
-    const args = [...this.backends, ...listening, '--insecure'];
-    await this.launch(SERVER, port, args, await this.newAccount(SERVER));
+    const args = [...this.processes.backends, ...listening, '--insecure'];
+    await this.processes.launch(SERVER, port, args, await this.newAccount(SERVER));
 
     const { data } = await this.cluster.read(secret('argocd-initial-admin-secret', {}, 'argocd'));
     const body = JSON.stringify({ username: 'admin', password: atob(data.password) });
@@ -145,9 +93,9 @@ export class ArgoCd {
         `--probe-addr=127.0.0.1:${probe}`,
         `--webhook-addr=127.0.0.1:${webhook}`,
       ],
-      ...['--namespace=argocd', this.backends[0].replace('--', '--argocd-'), '--repo-server-plaintext'],
+      ...['--namespace=argocd', this.processes.backends[0].replace('--', '--argocd-'), '--repo-server-plaintext'],
     ];
-    await this.launch(SET_CONTROLLER, probe, args, await this.newAccount(SET_CONTROLLER));
+    await this.processes.launch(SET_CONTROLLER, probe, args, await this.newAccount(SET_CONTROLLER));
   }
 
   /** Runs the real `argocd` against argocd-server. Resolves to its exit status and all that it printed. */
@@ -167,48 +115,21 @@ export class ArgoCd {
   }
 
   async stop() {
-    await Promise.all(this.daemons.map((daemon) => daemon.stop()));
+    await this.processes?.stop();
     await this.cluster.stop();
-  }
-
-  /** One program is every component of Argo CD. The name that it is run under selects one. */
-  async launch(name, port, args, kubeconfig = this.kubeconfig) {
-    const home = tempDir();
-    const program = join(home, name);
-    symlinkSync(inject(name === 'redis-server' ? name : 'argocd'), program);
-    const daemon = new Daemon(program, args, join(home, 'log'), {
-      ...cleanEnvironment(),
-      PATH: inject('rendererPath'),
-      HOME: home,
-      TMPDIR: home,
-      KUBECONFIG: kubeconfig,
-      SSL_CERT_FILE: this.caFile,
-      ARGOCD_BINARY_NAME: name,
-      ARGOCD_FAKE_IN_CLUSTER: 'true',
-      ARGOCD_GPG_ENABLED: 'false',
-      ARGOCD_ASK_PASS_SOCK: join(home, 'askpass.sock'),
-      ARGOCD_PLUGINSOCKFILEPATH: home,
-      ARGOCD_SYNC_WAVE_DELAY: '0',
-    });
-    this.daemons.push(daemon);
-    await daemon.waitUntil('its start', async () => {
-      const socket = connect(port, '127.0.0.1');
-      return once(socket, 'connect').finally(() => socket.destroy());
-    });
-    return daemon;
   }
 
   /** Trusts a CA for loopback. In a pod, the ConfigMap would be mounted. */
   trust(ca) {
     writeFileSync(this.caFile, ca);
-    return this.cluster.create(labelled(configMap('argocd-tls-certs-cm', { '127.0.0.1': ca }, 'argocd'), PART_OF));
+    return this.cluster.create(argoCdConfigMap('argocd-tls-certs-cm', { '127.0.0.1': ca }));
   }
 
   /** Changes argocd-cm. Nothing shows when the controller's watch has seen a change, so it is restarted. */
   async configure(data) {
-    await this.controller.stop();
+    await this.processes.stopController();
     await this.cluster.patch(configMap('argocd-cm', {}, 'argocd'), { data });
-    await this.startController();
+    await this.processes.startController();
   }
 
   /** Creates the apps, and resolves to them once each is Synced. */

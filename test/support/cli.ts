@@ -21,9 +21,9 @@ export function startDriftgate(args, env) {
 }
 
 /** Runs the built executable in an empty directory, with no cluster configured. */
-export async function driftgate(args, { env, input, cwd = tempDir() } = {}) {
+export async function driftgate(args, { env, input, cwd = tempDir(), main = MAIN } = {}) {
   const environment = { ...cleanEnvironment(), KUBECONFIG: join(cwd, 'no-cluster'), ...env };
-  const { status, stdout, stderr } = await run(process.execPath, [MAIN, ...args], {
+  const { status, stdout, stderr } = await run(process.execPath, [main, ...args], {
     env: environment,
     input,
     cwd,

@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, inject } from 'vitest';
 import { Api } from '../../src/cluster/client.js';
-import { findConnection } from '../../src/cluster/kubeconfig.js';
+import { findConnection } from '../../src/cluster/connection.js';
 import { groupPath } from '../../src/cluster/resources.js';
 import { guessKind } from '../../src/compare/schema/kinds.js';
 import { ControlPlane } from '../../src/control-plane/control-plane.js';
@@ -14,6 +14,7 @@ import { driftgate } from './cli.js';
 import { eventually } from './eventually.js';
 import { hasSharedData, ROOT, SHARED_DATA, tempDir } from './files.js';
 import { catalog } from './forms.js';
+import { openCrdOf } from './open-crd.js';
 import { LeasedPlane } from './plane-lease.js';
 
 export const programs = inject('programs');
@@ -25,6 +26,14 @@ const KNATIVE_CRD = hasSharedData ? join(SHARED_DATA, 'crds/knative-service.yaml
 export const REPORT_CRDS = hasSharedData
   ? ['policyreports', 'clusterpolicyreports'].map((name) => join(SHARED_DATA, `crds/wgpolicyk8s.io_${name}.yaml`))
   : [join(ROOT, 'test/support/policy-report-crds.yaml')];
+
+const openReportCrd = (kind, scope) => {
+  const crd = openCrdOf({ apiVersion: 'openreports.io/v1alpha1', kind });
+  return { ...crd, spec: { ...crd.spec, scope } };
+};
+export const OPENREPORTS_CRDS = hasSharedData
+  ? ['reports', 'clusterreports'].map((name) => join(SHARED_DATA, `crds/openreports.io_${name}.yaml`))
+  : [openReportCrd('Report', 'Namespaced'), openReportCrd('ClusterReport', 'Cluster')];
 
 const words = (command) => (typeof command === 'string' ? command.split(' ') : command);
 
@@ -114,12 +123,9 @@ export class TestCluster {
 
   /** A quick stand-in for kubectl, as anyone. Resolves to the refusal, if there is one, and the warnings. */
   async write(method, object, { as, groups = [], body = object, subresource, query = '', contentType: type } = {}) {
-    const connection = await findConnection({ kubeconfig: this.kubeconfig });
-    const headers = as && { 'impersonate-user': as, 'impersonate-group': [...groups, 'system:masters'] };
-    const authorise = (request) =>
-      connection.authorise(Object.assign(request, { headers: { ...request.headers, ...headers } }));
+    const options = { kubeconfig: this.kubeconfig, ...(as && { as, asGroup: [...groups, 'system:masters'] }) };
     const id = JSON.stringify([as, groups]);
-    const api = this.impersonating.get(id) ?? new Api({ ...connection, authorise });
+    const api = this.impersonating.get(id) ?? new Api(findConnection(options));
     this.impersonating.set(id, api);
 
     const warnings = [];
@@ -138,6 +144,14 @@ export class TestCluster {
 
   read(object) {
     return this.api.get(`${collectionOf(object)}/${object.metadata.name}`);
+  }
+
+  /** The API server starts an update from its cache, and goes through admission again if that was behind. */
+  untilCached(object) {
+    return eventually(async () => {
+      const cached = await this.api.get(`${collectionOf(object)}/${object.metadata.name}?resourceVersion=0`);
+      expect(cached?.metadata.resourceVersion).toBe((await this.read(object)).metadata.resourceVersion);
+    });
   }
 
   driftgate(args, { env, ...options } = {}) {

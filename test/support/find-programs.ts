@@ -1,5 +1,6 @@
 import { join } from 'node:path';
-import { ensureBundle, ensurePrograms, ProgramsUnavailable } from '../../src/control-plane/programs.js';
+import { GITOPS_BUNDLE } from '../../src/control-plane/argocd.js';
+import { ensureBundle, ensurePrograms, ensureVersion, ProgramsUnavailable } from '../../src/control-plane/programs.js';
 import { findProgram } from '../../src/util/process.js';
 
 const RENDERERS = {
@@ -8,17 +9,13 @@ const RENDERERS = {
   need: 'kustomize and helm are not in PATH',
 };
 
-const GITOPS = {
-  name: 'argocd-3.4.3-redis-8.8.0-flux-2.8.8',
-  packages: ['argocd-cli=3.4.3', 'redis-server=8.8.0', 'flux=2.8.8'],
-  need: 'argocd, redis-server and flux are not in PATH',
-};
-
 const OPENTOFU = {
   name: 'opentofu-1.11.5-local-2.9.0',
   packages: ['opentofu=1.11.5', 'terraform-provider-local=2.9.0'],
   need: 'OpenTofu and its local provider are not installed',
 };
+
+const ACTIONLINT = { name: 'actionlint-1.7.12', packages: ['actionlint=1.7.12'], need: 'actionlint is not in PATH' };
 
 async function unlessUnavailable(what, find) {
   try {
@@ -32,6 +29,7 @@ async function unlessUnavailable(what, find) {
 
 export default async function setup(project) {
   const programs = await unlessUnavailable('a control plane', async () => {
+    if (process.env.TEST_KUBERNETES) return ensureVersion(process.env.TEST_KUBERNETES, console.error);
     const found = await ensurePrograms(console.error);
     if (!found.controllerManager) throw new ProgramsUnavailable('kube-controller-manager is missing');
     return found;
@@ -40,10 +38,15 @@ export default async function setup(project) {
     if (findProgram('kustomize') && findProgram('helm')) return process.env.PATH;
     return `${await ensureBundle(RENDERERS, console.error)}:${process.env.PATH}`;
   });
-  for (const name of ['argocd', 'redis-server', 'flux']) {
+  for (const [name, bundle] of Object.entries({
+    argocd: GITOPS_BUNDLE,
+    'redis-server': GITOPS_BUNDLE,
+    flux: GITOPS_BUNDLE,
+    actionlint: ACTIONLINT,
+  })) {
     const program = await unlessUnavailable(
       name,
-      async () => findProgram(name) ?? join(await ensureBundle(GITOPS, console.error), name),
+      async () => findProgram(name) ?? join(await ensureBundle(bundle, console.error), name),
     );
     project.provide(name, program);
   }

@@ -69,15 +69,15 @@ class Release {
     return [...container.args.slice(1).map(mounted), '--kubeconfig', kubeconfig];
   }
 
-  async launch(deployment) {
-    const pod = await GateProcess.launch(tempDir(), this.args[deployment], false);
+  async launch(deployment, main) {
+    const pod = await GateProcess.launch(tempDir(), this.args[deployment], false, main);
     this.everyPod.push(pod);
     await pod.ready();
     return pod;
   }
 
-  async startPod() {
-    const pod = await this.launch('driftgate');
+  async startPod(main) {
+    const pod = await this.launch('driftgate', main);
     this.pods.push(pod);
     return pod;
   }

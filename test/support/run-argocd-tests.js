@@ -3,25 +3,17 @@
 import { spawnSync } from 'node:child_process';
 import { createVitest } from 'vitest/node';
 
-const isolated = (...command) => [
-  '-rn',
-  'sh',
-  '-c',
-  'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && exec "$@"',
-  'sh',
-  ...command,
-];
+const vitest = await createVitest('test', { watch: false, config: false });
+const { unshareArguments, whyNoNamespace } = await vitest.import('./src/control-plane/network-namespace.ts');
 
-const probe = spawnSync('unshare', isolated('true'), { encoding: 'utf8' });
-if (probe.status !== 0) {
-  const cause = probe.error?.message ?? probe.stderr.trim();
+const cause = await whyNoNamespace();
+if (cause) {
   const outcome = process.env.CI ? 'CANNOT RUN' : 'SKIPPING';
   console.error(`\n${outcome} the tests that need Argo CD: they need \`unshare -rn\` and \`ip\` (${cause}).\n`);
   process.exit(process.env.CI ? 1 : 0);
 }
 
 // Nothing can be downloaded from inside the namespace, so missing programs are installed first.
-const vitest = await createVitest('test', { watch: false, config: false });
 const { default: findPrograms } = await vitest.import('./test/support/find-programs.ts');
 await findPrograms({ provide() {} });
 await vitest.close();
@@ -34,4 +26,4 @@ const command = [
   'argocd',
   ...process.argv.slice(2),
 ];
-process.exit(spawnSync('unshare', isolated(...command), { stdio: 'inherit' }).status ?? 1);
+process.exit(spawnSync('unshare', unshareArguments(command), { stdio: 'inherit' }).status ?? 1);

@@ -59,6 +59,12 @@ const annotated = (object, key) => withMetadata(object, { annotations: { [key]: 
 const outcome = async (before, after, options, world) =>
   (await judged(review(before, after, options), { policies: [ENFORCE], ...world })).outcome;
 
+test("the denial of a sync override names the Application's owner and file", async () => {
+  const request = review(owned, syncing(owned, { revision: 'try' }), { user: SERVER });
+  const { message } = await judged(request, { policies: [ENFORCE], git: [manifest] });
+  expect(message).toMatch(/It is managed by Argo CD \(application \S+\); its spec is at \S+\.yaml:1 in /);
+});
+
 describe.each([
   ['an owned', owned],
   ['a hand-made', handMade],

@@ -7,6 +7,7 @@ import { AutoRestore } from '../../src/controller/auto-restore.js';
 import { Windows } from '../../src/controller/break-glass-watch.js';
 import { isDrifted } from '../../src/drift/inspect.js';
 import { isSameDesiredState } from '../../src/drift/monitor/monitor.js';
+import { DriftStore } from '../../src/drift/monitor/store.js';
 import { EVERYTHING } from '../../src/drift/scope.js';
 import { eventNotification } from '../../src/notify/messages.js';
 import { formatText } from '../../src/output/text.js';
@@ -66,6 +67,17 @@ async function outcomeOf(world, objects) {
     ...errors.map(({ type }) => `error ${type}`),
   ].join(', ');
 }
+
+test('an open finding gains its user when the gate records one later', async () => {
+  const store = new DriftStore();
+  const users = [];
+  for (const object of [withData(CLIENT, RED), hotfixed(CLIENT, RED)]) {
+    const { drifted } = await scanned(rendered(), [object]);
+    store.record(drifted[0], { foundBy: 'watch', now: 0 });
+    users.push(store.all()[0].finding.user);
+  }
+  expect(users).toEqual([undefined, 'dev@example.com']);
+});
 
 describe('an owned object that no source declares', () => {
   const plain = serverApplied(BLUE);

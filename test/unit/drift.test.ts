@@ -306,7 +306,10 @@ describe('a baseline with no file or line', () => {
   test.each([
     ['text', (report) => formatText(report, false)],
     ['Markdown', formatMarkdown],
-    ['HTML', (report) => renderPage(diffPage(report, [], 'prod')).replace(/<(script|style)[\s\S]*?<\/\1>|<wbr>/g, '')],
+    [
+      'HTML',
+      (report) => renderPage(diffPage(report, [], 'prod')).replace(/<(script|style)[\s\S]*?<\/\1>|<wbr\/>/g, ''),
+    ],
   ])('is shown as %s', async (_, format) => {
     const output = format(await scanned());
     for (const text of ['shop/absent', 'data.colour', 'blue', 'red', 'Helm release shop'])

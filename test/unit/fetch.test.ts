@@ -9,6 +9,7 @@ import { Archives } from '../../src/baseline/fetch/archive.js';
 import { Cache } from '../../src/baseline/fetch/cache.js';
 import { readIndex } from '../../src/baseline/fetch/helm-index.js';
 import { highestIn } from '../../src/baseline/fetch/versions.js';
+import { DiskCache } from '../../src/util/disk-cache.js';
 import { tempDir, writeFiles } from '../support/files.js';
 
 describe('a version range', () => {
@@ -44,6 +45,27 @@ describe('an archive', () => {
   const digestOf = (bytes, algorithm = 'sha256') => `${algorithm}:${createHash(algorithm).update(bytes).digest('hex')}`;
   const open = (bytes, digest = digestOf(bytes)) =>
     new Archives().tree({ host: 'host', digest, revision: { location: 'shop' }, download: async () => bytes });
+
+  test.each([
+    ['a chart is downloaded once for two runs', true, 1],
+    ["a repository's files are never kept on disk", false, 2],
+  ])('%s', async (_, isChart, expected) => {
+    const bytes = pack(entry('shop/Chart.yaml', 'name: shop'));
+    const cache = new DiskCache(tempDir(), async () => Buffer.from('salt'));
+    let downloads = 0;
+    const download = async () => ++downloads && bytes;
+    for (const archives of [new Archives(cache), new Archives(cache)]) {
+      const tree = await archives.tree({
+        host: 'host',
+        digest: digestOf(bytes),
+        revision: { location: 'shop' },
+        isChart,
+        download,
+      });
+      expect(String(await tree.read(tree.files))).toBe('name: shop');
+    }
+    expect(downloads).toBe(expected);
+  });
 
   test('becomes files whose ids follow their content, and links lead only to its own files', async () => {
     const tree = await open(

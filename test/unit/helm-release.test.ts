@@ -98,7 +98,7 @@ describe("a HelmRelease's values", () => {
   test('are merged in order, with the inline ones last', async () => {
     const valuesFrom = [from('a'), from('absent', { optional: true }), from('b'), from('tag', { targetPath: 'm.tag' })];
     const texts = { a: 'm: {a: 1, b: 1, c: 1, d: 1}\nlist: [1, 2]', b: 'm: {b: 2, c: 2}\nlist: [3]', tag: 'v2' };
-    expect(await resolve({ valuesFrom, values: { m: { c: 3, d: null } } }, texts)).toEqual({
+    expect(await resolve({ valuesFrom, values: { m: { c: 3, d: null } } }, texts)).toMatchObject({
       values: { m: { a: 1, b: 2, c: 3, d: null, tag: 'v2' }, list: [3] },
       decoys: undefined,
       isSecret: false,

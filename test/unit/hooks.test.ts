@@ -1,6 +1,6 @@
 // A hook that lasts is compared and protected, though no inventory lists it and no sync need have run it.
 import { expect, test } from 'vitest';
-import { isLastingHook } from '../../src/kube/hooks.js';
+import { isTransientHook } from '../../src/kube/hooks.js';
 import { entry, serverApplied } from '../support/applied.js';
 import { MemoryCluster, scanOf } from '../support/memory-cluster.js';
 import { configMap, marked, withMetadata } from '../support/objects.js';
@@ -16,7 +16,7 @@ test.each([
   ['Pod', { [HELM]: 'test' }, false],
   ['ConfigMap', { [HELM]: 'pre-install', [ARGO]: 'Skip' }, false],
 ])('a %s with %j lasts: %s', (kind, annotations, lasts) => {
-  expect(isLastingHook({ kind, metadata: { annotations } })).toBe(lasts);
+  expect(isTransientHook({ kind, metadata: { name: 'migrate', annotations } })).toBe(!lasts);
 });
 
 const hook = (colour) => withMetadata(configMap('hook', { colour }), { annotations: { [ARGO]: 'PreSync' } });

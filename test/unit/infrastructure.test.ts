@@ -344,8 +344,8 @@ describe('reports', () => {
     expect(text).toContain(`${shown}: drifted from the state`);
     expect(markdown).toContain(`### \`\` ${shown} \`\`\n`);
     expect(markdown).toContain('````diff\n@@ a @@\n- state: "```"\n+ live:  "</pre><b>"\n````');
-    expect(html).toContain('&#60;img src=x&#62;');
-    expect(html).not.toMatch(/<img|<b>"/);
+    expect(html).toContain('&lt;img src=x>');
+    expect(html).not.toMatch(/<img|<b>(?!\d)/);
     expect(JSON.parse(json)).toMatchObject({ findings: [], infrastructure: { findings: [{ address }] } });
   });
 

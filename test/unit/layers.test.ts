@@ -5,20 +5,28 @@ import { expect, test } from 'vitest';
 import { ROOT } from '../support/files.js';
 
 const LAYERS = [
-  ...['cli', 'demo', 'etcd', 'control-plane', 'runtime', 'webhook', 'controller', 'notify', 'tls', 'registration'],
-  ...['tools', 'output', 'recovery', 'drift', 'infrastructure', 'audit', 'admission', 'guardrails', 'baseline'],
-  ...['cluster', 'policy', 'compare', 'kube', 'yaml', 'util'],
+  ...['page', 'cli', 'demo', 'ui', 'etcd', 'control-plane', 'runtime', 'webhook', 'controller', 'notify', 'tls'],
+  ...['registration', 'tools', 'output', 'view', 'recovery', 'drift', 'infrastructure', 'audit', 'admission'],
+  ...['guardrails', 'baseline', 'cluster', 'policy', 'compare', 'kube', 'yaml', 'http', 'util'],
 ];
 const SRC = join(ROOT, 'src');
 
-const files = readdirSync(SRC, { recursive: true }).filter((file) => file.endsWith('.ts'));
+const files = readdirSync(SRC, { recursive: true }).filter((file) => /\.tsx?$/.test(file));
+const sourceOf = new Map(files.map((file) => [file.replace(/\.tsx?$/, '.js'), file]));
 /** By file: the source files and the packages that it imports. */
 const imports = new Map(
   files.map((file) => {
     const text = readFileSync(join(SRC, file), 'utf8');
     const statements = Array.from(text.matchAll(/^import (type )?[^;]*?'([^']+)';|import\('([^']+)'\)/gm));
-    const resolve = (name) => (name.startsWith('.') ? join(dirname(file), name).replace(/\.js$/, '.ts') : name);
-    return [file, statements.map(([, type, name, lazy]) => ({ to: resolve(name ?? lazy), isType: Boolean(type) }))];
+    const resolve = (name) => (name.startsWith('.') ? sourceOf.get(join(dirname(file), name)) : name);
+    return [
+      file,
+      statements.map(([, type, name, lazy]) => ({
+        to: resolve(name ?? lazy),
+        isType: Boolean(type),
+        isLazy: Boolean(lazy),
+      })),
+    ];
   }),
 );
 const edges = [...imports].flatMap(([from, list]) => list.map(({ to }) => ({ from, to })));
@@ -65,4 +73,22 @@ test('the decision and the comparison load nothing that does I/O', () => {
 test('only the cluster layer imports the Kubernetes client', () => {
   const importers = edges.filter(({ to }) => to.startsWith('@kubernetes/')).map(({ from }) => layerOf(from));
   expect([...new Set(importers)]).toEqual(['cluster']);
+  expect(packagesOf(['cluster/client.ts'])).not.toContain('@kubernetes/client-node');
+});
+
+/** The packages that load with these files, before any lazy import. */
+function packagesOf(roots) {
+  const loaded = new Set(roots);
+  for (const file of loaded)
+    for (const { to, isType, isLazy } of imports.get(file) ?? []) if (!isType && !isLazy) loaded.add(to);
+  return [...loaded].filter((name) => !imports.has(name)).sort();
+}
+
+test('no command loads Preact until it prints HTML', () => {
+  expect(packagesOf(['output/html/render.tsx'])).toContain('preact');
+  expect(packagesOf(files.filter((file) => layerOf(file) === 'cli'))).not.toContain('preact');
+});
+
+test('the page loads nothing of Node.js', () => {
+  expect(packagesOf(['page/main.tsx']).filter((name) => name.startsWith('node:'))).toEqual([]);
 });

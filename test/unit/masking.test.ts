@@ -104,7 +104,7 @@ test.each(Object.entries(PLACES))('a credential in %s reaches no warning, annota
     report,
     formatText(report, false),
     formatMarkdown(report),
-    renderPage(diffPage(report, [], 'prod')).replaceAll('<wbr>', ''),
+    renderPage(diffPage(report, [], 'prod')).replaceAll('<wbr/>', ''),
     eventNotification({ type: 'drift', action: 'started', finding, written: finding.changes, foundBy: 'watch' }),
   ];
   for (const output of outputs.map((each) => JSON.stringify(each))) {

@@ -7,7 +7,7 @@ import { gateOver, judged, knowledge, review } from '../support/reviews.js';
 const web = marked.argocd(deployment());
 const git = [deployment()];
 const dataChange = (from, to) => review(marked.flux(configMap('c', from)), marked.flux(configMap('c', to)));
-const changeLines = async (body) => (await judged(body)).message.split('\n').slice(1, -1);
+const changeLines = async (body) => (await judged(body)).message.split('\n').slice(1, -2);
 
 test.each([
   [
@@ -15,7 +15,8 @@ test.each([
     { git },
     `Deployment shop/web is managed by Argo CD (application shop); change it in Git.
   spec.template.spec.containers[name=web].image: "web:1.4" -> "web:1.5" (Git: "web:1.4")
-Edit apps/web.yaml:18 in git.example.com/shop (main, 3f9c2ab).`,
+Edit apps/web.yaml:18 in git.example.com/shop (main, 3f9c2ab).
+Get the patch: driftgate propose --repo . -- kubectl -n shop set image deployment/web web=web:1.5`,
   ],
   [
     review(web, withImage(web), { user: sa('shop', 'reconciler') }),
@@ -72,7 +73,7 @@ test('many changes are counted, in the message and in the audit event', async ()
   const data = Object.fromEntries(Array.from({ length: 500 }, (_, index) => [`key${index}`, 'x'.repeat(2000)]));
   const { gate, events } = gateOver(knowledge());
   const lines = (await gate.validate(dataChange({}, data), 1000)).status.message.split('\n');
-  expect([lines.length, lines.at(-2)]).toEqual([13, '  ... and 490 more changes']);
+  expect([lines.length, lines.at(-3)]).toEqual([14, '  ... and 490 more changes']);
   expect([events[0].changes.length, events[0].changesOmitted, events[0].changes[0].to.length]).toEqual([50, 450, 1024]);
 
   const { warnings } = await gateOver(knowledge({ mode: 'warn' })).gate.validate(dataChange({}, data), 1000);

@@ -217,9 +217,12 @@ describe('the canonical form', () => {
   test('is the same when versions share their parts', () => {
     fc.assert(
       fc.property(manifests, versions, (other, pair) => {
-        const shared = new SharedForms();
-        for (const each of [other, ...pair, pair[0]]) {
-          expect(hashOf(catalog.formOf(each, undefined, shared))).toBe(hashOf(catalog.formOf(each)));
+        const kept = new SharedForms();
+        catalog.formOf(pair[1], undefined, kept);
+        for (const shared of [new SharedForms(), new SharedForms(kept)]) {
+          for (const each of [other, ...pair, pair[0]]) {
+            expect(hashOf(catalog.formOf(each, undefined, shared))).toBe(hashOf(catalog.formOf(each)));
+          }
         }
       }),
       seeded(300),

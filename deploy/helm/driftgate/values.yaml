@@ -5,8 +5,19 @@ mode: warn
 clusterName: ""
 
 audit:
-  # Syncs the audit file to disk before each reply. It needs --audit-log=FILE in extraArgs, and does nothing on stdout.
+  # Syncs the audit file to disk before each reply. It does nothing while the log goes to stdout.
   sync: false
+  # Keeps the audit log on a volume in place of stdout, with one file for each pod.
+  volume:
+    enabled: false
+    # A claim of yours. Empty: the chart makes driftgate-audit, and keeps it on uninstall.
+    existingClaim: ""
+    # The oldest files are deleted once the log fills 80% of this. Set it for an existing claim too.
+    size: 5Gi
+    # ReadWriteOnce puts all of driftgate's pods on one node. ReadWriteMany lets them spread.
+    accessMode: ReadWriteOnce
+    # Empty: the cluster's default.
+    storageClassName: ""
 
 # Finds the cluster's Argo CD Applications, and Flux Kustomizations and HelmReleases, and gets each one's manifests.
 discovery:

@@ -85,8 +85,12 @@ function closeCommand(key: ObjectKey): string {
   return annotate(key, `${GRANT_ANNOTATION}-`);
 }
 
+/** Returns the kind as kubectl takes it. */
+export function kindWord(key: ObjectKey): string {
+  if (kindId(key) === kindId(KNATIVE_SERVICE)) return 'ksvc';
+  return `${key.kind.toLowerCase()}${BUILT_IN.kind(key) ? '' : `.${key.group}`}`;
+}
+
 function annotate(key: ObjectKey, argument: string): string {
-  const word = `${key.kind.toLowerCase()}${BUILT_IN.kind(key) ? '' : `.${key.group}`}`;
-  const kind = kindId(key) === kindId(KNATIVE_SERVICE) ? 'ksvc' : word;
-  return `kubectl ${key.namespace ? `-n ${key.namespace} ` : ''}annotate ${kind} ${shellWord(key.name)} ${argument}`;
+  return `kubectl ${key.namespace ? `-n ${key.namespace} ` : ''}annotate ${kindWord(key)} ${shellWord(key.name)} ${argument}`;
 }

@@ -35,7 +35,7 @@ export interface AppContext {
   api: Api | undefined;
   /** Resolves to undefined if there is no cluster. */
   capabilities(): Promise<Capabilities | undefined>;
-  /** True if earlier commits are being rendered, none of which becomes the baseline. */
+  /** True if an earlier commit or a proposed edit is being rendered, which never becomes the baseline. */
   isPast?: boolean;
 }
 

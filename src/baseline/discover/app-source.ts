@@ -2,6 +2,7 @@
 // loaded has a problem and no manifests, because an outdated baseline would admit or restore the wrong values.
 
 import { isDeepStrictEqual } from 'node:util';
+import { keyOf, objectId } from '../../kube/key.js';
 import { sharedAbortController } from '../../util/async.js';
 import { causeOf, DisplayableError } from '../../util/errors.js';
 import type { Json, JsonObject } from '../../util/json.js';
@@ -16,13 +17,13 @@ import {
   type OverrideEffect,
   type SyncState,
 } from '../apps.js';
-import type { Snapshot } from '../declared.js';
+import type { Snapshot, SnapshotApp } from '../declared.js';
 import { unreadableIgnoreRules } from '../exemptions.js';
 import { UnreachableError } from '../fetch/tree.js';
 import type { RendererPool } from '../render/pool.js';
 import { SnapshotBuilder } from '../snapshot-builder.js';
 import type { Loader } from '../source.js';
-import type { AppContext, BasisLoader } from './adapter.js';
+import type { AppContext, BasisLoader, ObjectLookup } from './adapter.js';
 import { asInGit, differencesBetween, type Edited, isSource, lookupAsInGit } from './edits.js';
 
 interface Loaded {
@@ -67,14 +68,17 @@ export class AppSource implements Loader {
     private resource: JsonObject,
     private app: App,
     private readonly context: AppContext,
-    renderer: RendererPool,
+    private readonly renderer: RendererPool,
   ) {
     this.name = appId(app.key);
     this.state = { ...app, id: this.name, isLoaded: false, sync: 'unknown' };
     this.empty = { source: { name: this.name, location: this.name }, manifests: [], changedAt: async () => undefined };
+    const view: SnapshotApp | undefined = loaders.some(({ basis }) => basis === 'rendered')
+      ? { resource: () => asInGit(this.resource, this.edits), render: (changed) => this.renderWith(changed) }
+      : undefined;
     this.builders = Array.from(
       { length: loaders.length + 1 },
-      () => new SnapshotBuilder(this.name, renderer, this.stopping.signal),
+      () => new SnapshotBuilder(this.name, renderer, this.stopping.signal, view),
     );
   }
 
@@ -101,6 +105,18 @@ export class AppSource implements Loader {
     const loader = loaders.find(({ basis }) => basis === 'rendered');
     const context = { ...this.context, objects: lookupAsInGit(this.context.objects, resource, edits) };
     return loader && { loader, resource: asInGit(resource, edits), context };
+  }
+
+  /** The result is never the baseline, so it has a builder of its own. */
+  private async renderWith({ spec, objects = [] }: Parameters<SnapshotApp['render']>[0] = {}): Promise<Snapshot> {
+    const { loader, resource, context } = this.recipeInGit() as Recipe;
+    const changed = { ...resource, spec: spec ?? resource.spec };
+    const lookup: ObjectLookup = {
+      list: (...args) => context.objects.list(...args),
+      get: async (key) => objects.find((each) => objectId(keyOf(each)) === objectId(key)) ?? context.objects.get(key),
+    };
+    const inputs = await loader.inputs(changed, { ...context, objects: lookup, isPast: true });
+    return new SnapshotBuilder(this.name, this.renderer, this.stopping.signal).build(inputs);
   }
 
   async close(): Promise<void> {

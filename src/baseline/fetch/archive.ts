@@ -4,6 +4,7 @@ import { createHash, subtle } from 'node:crypto';
 import { createGunzip } from 'node:zlib';
 import pLimit from 'p-limit';
 import type { ReadEntry } from 'tar';
+import type { DiskCache } from '../../util/disk-cache.js';
 import { causeOf, DisplayableError } from '../../util/errors.js';
 import { quote, shorten } from '../../util/text.js';
 import type { Revision } from '../declared.js';
@@ -45,11 +46,16 @@ export class Archives {
   /** Unpacking takes the most memory, and waits for no server. */
   private readonly unpacking = pLimit(2);
 
+  constructor(private readonly diskCache?: DiskCache) {}
+
   async tree({ host, digest, revision, isChart = false, download }: ArchiveRequest): Promise<Tree> {
     const { location, ref } = revision;
     algorithmOf(digest);
     const archive = await this.archives.get(`${host} ${digest}`, async () => {
-      const bytes = await verified(await download(), digest, location);
+      const checked = async (): Promise<Buffer> => verified(await download(), digest, location);
+      // Any other archive is a repository's files, which may be secrets.
+      const cache = isChart ? this.diskCache : undefined;
+      const bytes = await (cache ? cache.get(`chart ${host} ${digest}`, checked) : checked());
       return this.unpacking(() => unpack(bytes, location));
     });
     const trees = this.trees.get(archive) ?? new Cache<Tree>(16);

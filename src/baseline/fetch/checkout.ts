@@ -11,17 +11,30 @@ import type { Tree } from './tree.js';
 /** These are taken for branches without asking the server, even in a CI checkout that has no branches at all. */
 const BRANCH = /^(?:refs\/heads\/.*|main|master|develop|trunk)$/;
 
+export interface CheckoutOptions {
+  path: string;
+  ref?: string;
+  /** Read in place of a commit, but only for the main line and the tree's own branch. Other branches are fetched. */
+  tree?: Tree;
+}
+
 export class Checkout {
   private readonly git: Git;
   private readonly readers = new Map<string | undefined, LocalRepository>();
   private readonly reading = new InFlight<Tree | undefined>();
   private remotes: Promise<Remote[]> | undefined;
 
-  constructor(
-    private readonly path: string,
-    private readonly ref: string | undefined,
-  ) {
-    this.git = new Git(join(path, '.git'));
+  private readonly path: string;
+
+  constructor(private readonly options: CheckoutOptions) {
+    this.path = options.path;
+    this.git = new Git(join(options.path, '.git'));
+  }
+
+  /** Resolves to the tree that was given, if it stands in for this ref of a remote or of a local directory. */
+  async givenTreeFor(repository: Remote | string, ref: string | undefined): Promise<Tree | undefined> {
+    const isSame = typeof repository === 'string' ? repository === this.path : await this.standsIn(repository);
+    return isSame ? this.givenTree(ref) : undefined;
   }
 
   async standsIn(remote: Remote): Promise<boolean> {
@@ -32,18 +45,29 @@ export class Checkout {
   /** Resolves to undefined for a tag or commit that the checkout does not have. `remoteTags` asks the server. */
   treeFor(ref: string | undefined, remoteTags: () => Promise<string[]>): Promise<Tree | undefined> {
     return this.reading.run(ref ?? '', async () => {
-      if (!ref || BRANCH.test(ref)) return this.read(this.ref);
+      if (!ref || BRANCH.test(ref)) return this.readBranch(ref);
       const isPinned = ref.startsWith('refs/') || COMMIT_ID.test(ref);
       if (await this.git.commitOf(isPinned ? ref : `refs/tags/${ref}`)) return this.read(ref);
       if (isPinned) return undefined;
       const isKnown = await this.git.text(['for-each-ref', `refs/heads/${ref}`, `refs/remotes/*/${ref}`]);
-      return isKnown || !(await remoteTags()).includes(ref) ? this.read(this.ref) : undefined;
+      return isKnown || !(await remoteTags()).includes(ref) ? this.readBranch(ref) : undefined;
     });
   }
 
   async close(): Promise<void> {
     this.git.stop();
     await Promise.all(Array.from(this.readers.values(), (reader) => reader.close()));
+  }
+
+  private async readBranch(ref: string | undefined): Promise<Tree | undefined> {
+    return this.options.tree ? this.givenTree(ref) : this.read(this.options.ref);
+  }
+
+  private givenTree(ref = 'HEAD'): Tree | undefined {
+    const { tree } = this.options;
+    return ['HEAD', 'main', 'master', tree?.revision.ref].includes(ref.replace(/^refs\/heads\//, ''))
+      ? tree
+      : undefined;
   }
 
   private read(ref: string | undefined): Promise<Tree> {

@@ -51,12 +51,12 @@ export function derivedTree(revision: Revision, entries: Iterable<readonly [path
   };
 }
 
-const derived = new WeakMap<Tree, Map<string, Promise<unknown>>>();
+const derived = new WeakMap<object, Map<string, Promise<unknown>>>();
 /** A tree may outlive many versions of the settings that others are derived with. */
 const MAX_DERIVED_PER_TREE = 100;
 
 /** Resolves to the very same result for the same `base` and `settings`, so that nothing is built from it twice. */
-export function deriveOnce<Result>(base: Tree, settings: unknown, derive: () => Promise<Result>): Promise<Result> {
+export function deriveOnce<Result>(base: object, settings: unknown, derive: () => Promise<Result>): Promise<Result> {
   const known = derived.get(base) ?? new Map<string, Promise<unknown>>();
   const key = JSON.stringify(settings);
   const result = known.get(key) ?? derive();

@@ -1,4 +1,5 @@
 // Reads a source from a plain directory that is not a Git repository.
+import { createHash } from 'node:crypto';
 import { createReadStream } from 'node:fs';
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
 import { join, sep } from 'node:path';
@@ -68,7 +69,11 @@ async function visit(walk: Walk, directory: string, ancestors: readonly string[]
     const info = await stat(real);
     if (info.isDirectory()) await visit(walk, `${path}/`, [...ancestors, real]);
     else if (info.isFile()) {
-      const file = { path, id: `${info.ino}:${info.ctimeMs}:${info.size}`, size: info.size };
+      const digest = async (): Promise<string> =>
+        createHash('sha256')
+          .update(await readFile(real))
+          .digest('hex');
+      const file = { path, id: `${info.ino}:${info.ctimeMs}:${info.size}`, size: info.size, digest };
       // The links of a mounted ConfigMap lead to names that are not part of the source.
       walk.files.push(real === join(walk.root, path) || real.includes(`${sep}..`) ? file : { ...file, isLink: true });
     }

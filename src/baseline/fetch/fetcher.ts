@@ -3,11 +3,13 @@
 // It throws an UnreachableError if trying again may help, and otherwise a DisplayableError.
 
 import type { Api } from '../../cluster/client.js';
+import type { DiskCache } from '../../util/disk-cache.js';
 import { DisplayableError } from '../../util/errors.js';
 import type { Revision } from '../declared.js';
 import { Access } from './access.js';
 import { Archives } from './archive.js';
 import { Cache } from './cache.js';
+import type { CheckoutOptions } from './checkout.js';
 import { downloadArtifact } from './flux-artifact.js';
 import { HelmRepositories } from './helm-repository.js';
 import { bodyOf, Http, parseHttpUrl } from './http.js';
@@ -24,9 +26,11 @@ export interface FetchOptions {
   /** Files that list credentials by URL prefix. They are used where a caller passes none. */
   credentials?: readonly string[];
   /** A local checkout that is read in place of the repositories that are its remotes, at `ref` or else at HEAD. */
-  checkout?: { path: string; ref?: string };
+  checkout?: CheckoutOptions;
   /** The apps come from an etcd snapshot. They fetch only from the hosts in `allowHost`, and never a Flux artifact. */
   hasSnapshotApps?: boolean;
+  /** Keeps the archives of charts for later runs. Clones are never kept, because they may contain secrets. */
+  diskCache?: DiskCache;
 }
 
 export interface ArtifactRequest {
@@ -50,7 +54,7 @@ export class Fetcher {
   /** The fetcher for discovered apps. Only a snapshot's have one of their own. */
   readonly forApps: Fetcher;
   private readonly http: Http;
-  private readonly archives = new Archives();
+  private readonly archives: Archives;
   private readonly helmRepositories: HelmRepositories;
   private readonly registries: Registries;
   private readonly files = new Cache<Buffer>(FILE_CACHE_BYTES, ({ length }) => length);
@@ -63,6 +67,8 @@ export class Fetcher {
   ) {
     this.forApps = options.hasSnapshotApps && !isForSnapshot ? new Fetcher(options, undefined, true) : this;
     this.http = new Http(new Access(options.allowHost, options.credentials, isForSnapshot));
+    // A chart from the cache would get past the check of its host.
+    this.archives = new Archives(this.http.access.isNarrowed ? undefined : options.diskCache);
     this.repositories = new Repositories(this.http, options.checkout);
     this.registries = new Registries(this.http, this.archives);
     this.helmRepositories = new HelmRepositories(this.http, this.archives, this.registries);

@@ -2,6 +2,7 @@
 // server's proxy for Services.
 
 import type { Api } from '../../cluster/client.js';
+import { hostOf } from '../../http/proxy.js';
 import { DisplayableError } from '../../util/errors.js';
 import { MAX_DOWNLOAD_BYTES } from './archive.js';
 import { bodyOf, describeUrl, type Http, serviceOf } from './http.js';
@@ -45,6 +46,6 @@ export async function downloadArtifact(
 /** A pod that has a kubeconfig for another cluster, such as a CI job, cannot reach that cluster's Services. */
 function isOwnCluster({ server }: Api): boolean {
   const own = process.env.KUBERNETES_SERVICE_HOST;
-  const host = new URL(server).hostname.replace(/^\[|\]$/g, '');
+  const host = hostOf(new URL(server));
   return Boolean(own) && (host === own || /^kubernetes\.default(?:\.|$)/.test(host));
 }

@@ -5,6 +5,7 @@ import { DisplayableError } from '../../util/errors.js';
 import { run } from '../../util/process.js';
 import { maskUrlCredentials } from '../../util/redact.js';
 import type { Revision } from '../declared.js';
+import { Blobs } from './blobs.js';
 import type { Submodule, Tree, TreeFile } from './tree.js';
 
 const GIT_TIMEOUT_MS = 120_000;
@@ -22,6 +23,7 @@ export interface GitSettings {
 }
 
 export class Git {
+  readonly blobs = new Blobs((input) => this.bytes(['cat-file', '--batch'], input));
   private env = environmentFor({});
   private readonly stopping = sharedAbortController();
 
@@ -111,7 +113,7 @@ export async function commitTree(git: Git, at: Revision & { revision: string }):
     revision: at,
     files,
     badLinks,
-    read: (wanted) => readBlobs(git, wanted),
+    read: (wanted) => git.blobs.read(wanted),
     head: ({ id }, bytes) => git.bytes(['cat-file', 'blob', id], undefined, bytes),
     changedAt: (paths) => lastCommitTime(git, revision, paths),
     submodules: async () => {
@@ -178,18 +180,4 @@ async function lastCommitTime(git: Git, revision: string, paths: readonly string
     `${[revision, '--', ...paths.filter((path) => !path.includes('\n'))].join('\n')}\n`,
   );
   return Number.parseInt(output.toString(), 10) * 1000 || undefined;
-}
-
-async function readBlobs(git: Git, files: readonly TreeFile[]): Promise<Buffer[]> {
-  if (files.length === 0) return [];
-  const output = await git.bytes(['cat-file', '--batch'], files.map(({ id }) => `${id}\n`).join(''));
-  let offset = 0;
-  return files.map(({ id, size, path }) => {
-    const header = `${id} blob ${size}\n`;
-    const start = offset + header.length;
-    if (output.toString('latin1', offset, start) !== header)
-      throw new DisplayableError('missing from Git', { file: path });
-    offset = start + size + 1;
-    return output.subarray(start, start + size);
-  });
 }

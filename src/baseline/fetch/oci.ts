@@ -1,20 +1,13 @@
 // Pulls charts and other artifacts from OCI registries.
 
+import { isLoopback } from '../../http/proxy.js';
 import { DisplayableError } from '../../util/errors.js';
 import { isObject, type JsonObject, objectsAt, stringAt, stringsAt } from '../../util/json.js';
 import { quote, shorten } from '../../util/text.js';
 import { type Credentials, canLogIn, identityOf, isOwnHost } from './access.js';
 import { type Archives, algorithmOf, digestOfBytes, MAX_DOWNLOAD_BYTES, verified } from './archive.js';
 import { Cache, InFlight } from './cache.js';
-import {
-  bodyOf,
-  describeUrl,
-  type Http,
-  type HttpRequest,
-  type HttpResponse,
-  isLoopback,
-  parseHttpUrl,
-} from './http.js';
+import { bodyOf, describeUrl, type Http, type HttpRequest, type HttpResponse, parseHttpUrl } from './http.js';
 import type { Tree } from './tree.js';
 import { highestIn, isExactVersion } from './versions.js';
 

@@ -5,7 +5,7 @@ import { localPath, type SourceConfig } from '../../policy/load.js';
 import { DisplayableError, tryParse } from '../../util/errors.js';
 import { quote } from '../../util/text.js';
 import { type Credentials, identityOf } from './access.js';
-import { Checkout } from './checkout.js';
+import { Checkout, type CheckoutOptions } from './checkout.js';
 import { Directory } from './directory.js';
 import { checkAuth, credentialsOfSource, parseRemote, type Remote, withoutGitSuffix } from './git-auth.js';
 import { Clone, LocalRepository } from './git-repository.js';
@@ -47,9 +47,9 @@ export class Repositories {
 
   constructor(
     private readonly http: Http,
-    checkout?: { path: string; ref?: string },
+    checkout?: CheckoutOptions,
   ) {
-    this.checkout = checkout && new Checkout(checkout.path, checkout.ref);
+    this.checkout = checkout && new Checkout(checkout);
   }
 
   /** With `submodules`, the reader's trees have the files of the submodules too. */
@@ -58,9 +58,10 @@ export class Repositories {
     const remote = parseRemote(source.repo);
     checkAuth(source, remote);
     const reader = remote ? this.openRemote(remote, source) : openLocal(source);
-    if (!submodules) return reader;
+    if (!submodules && !this.checkout) return reader;
     const open = async (): Promise<Tree> => {
-      const tree = await reader.open();
+      const tree = (await this.checkout?.givenTreeFor(remote ?? reader.location, source.ref)) ?? (await reader.open());
+      if (!submodules) return tree;
       const parent = remote ?? (reader instanceof LocalRepository ? await originOf(reader) : undefined);
       return parent
         ? this.addSubmodules(tree, { remote: parent, credentials: await credentialsOfSource(source) })

@@ -15,6 +15,8 @@ export interface TreeFile {
   size: number;
   /** True if the path leads through a symbolic link. The id and the size are then its target's. */
   isLink?: boolean;
+  /** Resolves to a hash of the content. It is set only if the id is no such hash. */
+  digest?(): Promise<string>;
 }
 
 export interface Tree {
@@ -98,7 +100,7 @@ export function withContext(context: string, error: unknown): unknown {
   return new (error instanceof UnreachableError ? UnreachableError : DisplayableError)(`${context}: ${error.problem}`);
 }
 
-/** Returns a copy of the tree in which one file has new content. */
+/** Returns a copy of the tree in which one file has new content, or is new. */
 export function withContent(tree: Tree, path: string, content: Buffer): Tree {
   const [before, id] = [tree.files.find((file) => file.path === path)?.id, randomUUID()];
   const isChanged = (file: TreeFile): boolean => file.path === path || (file.isLink === true && file.id === before);
@@ -107,6 +109,7 @@ export function withContent(tree: Tree, path: string, content: Buffer): Tree {
     return files.map((file) => (file.id === id ? content : (others.pop() ?? Buffer.alloc(0))));
   };
   const files = tree.files.map((file) => (isChanged(file) ? { ...file, id, size: content.length } : file));
+  if (before === undefined) files.push({ path, id, size: content.length });
   return { ...tree, files, read };
 }
 
@@ -129,18 +132,49 @@ export function resolveInside(directory: string, relative: string): string | und
 export const MAX_FILE_BYTES = 16 * 1024 * 1024;
 export const TOO_LARGE = `larger than ${MAX_FILE_BYTES / 2 ** 20} MiB; split it`;
 
+interface FileIndex {
+  byPath: Map<string, TreeFile>;
+  /** All the files below each directory, in the tree's order. */
+  byDirectory: Map<string, TreeFile[]>;
+}
+
+/** Each app of a repository has its own `SourceFiles`, and must not pay for the size of the whole repository. */
+const indexes = new WeakMap<Tree['files'], FileIndex>();
+
+function indexOf({ files }: Tree): FileIndex {
+  const known = indexes.get(files);
+  if (known) return known;
+  const index: FileIndex = { byPath: new Map(), byDirectory: new Map() };
+  for (const file of files) {
+    index.byPath.set(file.path, file);
+    for (let directory = parentOf(file.path); directory; directory = parentOf(directory))
+      if (!index.byDirectory.get(directory)?.push(file)) index.byDirectory.set(directory, [file]);
+  }
+  indexes.set(files, index);
+  return index;
+}
+
 /** Looks up a tree's files by path, reads them in batches and parses each at most once. */
 export class SourceFiles {
-  private readonly byPath: ReadonlyMap<string, TreeFile>;
+  private readonly index: FileIndex;
   private readonly contents = new Map<TreeFile, Buffer>();
   private readonly parsed = new Map<TreeFile, Promise<Document[]>>();
+  private empty: TreeFile | undefined;
 
   constructor(readonly tree: Tree) {
-    this.byPath = new Map(tree.files.map((file) => [file.path, file]));
+    this.index = indexOf(tree);
+  }
+
+  /** Returns the same files and one more, which is only found by its path. It is not in `tree`, to spare copying that. */
+  withEmptyFile(path: string): SourceFiles {
+    const files = new SourceFiles(this.tree);
+    files.empty = { path, id: 'empty', size: 0 };
+    files.contents.set(files.empty, Buffer.alloc(0));
+    return files;
   }
 
   find(path: string): TreeFile | undefined {
-    return this.byPath.get(path);
+    return path === this.empty?.path ? this.empty : this.index.byPath.get(path);
   }
 
   /** Returns the first of `names` that exists in `directory`. */
@@ -149,7 +183,8 @@ export class SourceFiles {
   }
 
   under(directory: string): TreeFile[] {
-    return this.tree.files.filter(({ path }) => isUnder(path, directory));
+    if (directory === '') return [...this.tree.files];
+    return [this.find(directory) ?? [], this.index.byDirectory.get(directory) ?? []].flat();
   }
 
   async preload(files: readonly TreeFile[]): Promise<void> {

@@ -4,26 +4,15 @@
 import { stringify } from 'yaml';
 import { isUnknown, UNKNOWN_VALUE } from '../../compare/form.js';
 import { type Place, tryParse } from '../../util/errors.js';
-import { isObject, type Json, type JsonObject, type JsonScalar, setOwn, stringAt, valueAt } from '../../util/json.js';
+import { isObject, type Json, type JsonObject, type RawPath, setOwn, stringAt, valueAt } from '../../util/json.js';
 import { type Lines, linesAt, placeOf } from '../../yaml/lines.js';
 import type { Document } from '../../yaml/parser-thread.js';
 import { readDocuments } from '../../yaml/read.js';
-import type { Skipped } from '../declared.js';
+import type { Skipped, Substitution, Variables } from '../declared.js';
 import { expand } from './envsubst.js';
 import { collapseUnpairableLists } from './sops.js';
 
-/** A value that could not be read. `hiddenBy` says why, and what to do. */
-interface HiddenVariable {
-  hiddenBy: string;
-  /** If it is set at all, it is a secret. So hiding it costs nothing, except that a default cannot be trusted. */
-  isSecret?: boolean;
-  /** It is known not to be set, so a default applies. */
-  isUnset?: boolean;
-}
-
-/** Null stands for a value that is kept secret. */
-export type Variable = JsonScalar | HiddenVariable;
-export type Variables = Readonly<Record<string, Variable>>;
+export type { Variable, Variables } from '../declared.js';
 
 /** The entry for every variable that has none of its own. */
 export const ANY_VARIABLE = '*';
@@ -34,8 +23,12 @@ export function isHiddenVariableNote({ reason }: Skipped): boolean {
   return /^the variable \S+ is not known: /.test(reason);
 }
 
+export interface Substituted extends Document {
+  substituted?: Substitution[];
+}
+
 /** Adds to `notes` each variable that is unset or hidden. Returns no document if its name or a key is not known. */
-export function substitute(document: Document, variables: Variables, notes: Skipped[]): Document[] {
+export function substitute(document: Document, variables: Variables, notes: Skipped[]): Substituted[] {
   const { value: object, file } = document;
   const isDisabled = ['labels', 'annotations'].some(
     (map) => stringAt(object, 'metadata', map, SUBSTITUTE_KEY) === 'disabled',
@@ -59,8 +52,9 @@ export function substitute(document: Document, variables: Variables, notes: Skip
     });
 
   let hasUnknownKey = false;
-  const visit = (value: Json, lines: Lines): Json => {
-    if (Array.isArray(value)) return value.map((item, index) => visit(item, linesAt(lines, [index])));
+  const substituted: Substitution[] = [];
+  const visit = (value: Json, lines: Lines, path: RawPath): Json => {
+    if (Array.isArray(value)) return value.map((item, at) => visit(item, linesAt(lines, [at]), [...path, at]));
     if (isObject(value)) {
       const copy: JsonObject = {};
       for (const [key, item] of Object.entries(value)) {
@@ -68,19 +62,20 @@ export function substitute(document: Document, variables: Variables, notes: Skip
         const at = linesAt(lines, [key]);
         const filledKey = key.includes('$') ? fill(key, placeOf({ file, lines: at })) : key;
         hasUnknownKey ||= filledKey === undefined;
-        setOwn(copy, filledKey ?? key, visit(item, at));
+        setOwn(copy, filledKey ?? key, visit(item, at, [...path, filledKey ?? key]));
       }
       return copy;
     }
     if (typeof value !== 'string' || !value.includes('$')) return value;
     const filled = fill(value, placeOf({ file, lines }));
+    if (filled !== value) substituted.push([path, value]);
     if (filled === undefined) return UNKNOWN_VALUE;
     return filled !== value && needsNoQuotes(value) ? parseUnquoted(filled) : filled;
   };
-  const value = visit(object, document.lines);
+  const value = visit(object, document.lines, []);
   const identity = [['kind'], ['apiVersion'], ['metadata', 'name'], ['metadata', 'namespace']];
   if (!hasUnknownKey && !identity.some((path) => isUnknown(valueAt(value, ...path))))
-    return [{ ...document, value: collapseUnpairableLists(value) }];
+    return [{ ...document, value: collapseUnpairableLists(value), ...(substituted.length > 0 && { substituted }) }];
   notes.push({ ...placeOf(document), reason: 'its name, or one of its keys, has a variable that is not known' });
   return [];
 }

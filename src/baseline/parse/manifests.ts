@@ -2,8 +2,7 @@
 
 import { BUILT_IN } from '../../compare/schema/catalog.js';
 import { KNOWN_KINDS } from '../../compare/schema/kinds.js';
-import { isHook } from '../../kube/gitops-markers.js';
-import { isLastingHook } from '../../kube/hooks.js';
+import { isHook, isTransientHook } from '../../kube/hooks.js';
 import { keyOf, type ObjectKey, objectId } from '../../kube/key.js';
 import { groupBy } from '../../util/collections.js';
 import { DisplayableError } from '../../util/errors.js';
@@ -12,11 +11,13 @@ import { type Lines, linesAt, placeOf } from '../../yaml/lines.js';
 import { type Document, parseEach } from '../../yaml/parser-thread.js';
 import type { Broken } from '../../yaml/read.js';
 import { contentsOf, type FileContents, type FileOrigin, type Presence, placeOfManifest } from '../declared.js';
-import { substitute, type Variables } from './flux-substitute.js';
+import { type Substituted, substitute, type Variables } from './flux-substitute.js';
 import { withoutCiphertext } from './sops.js';
 
-export interface RenderedDocument extends Document {
+export interface RenderedDocument extends Substituted {
   presence?: Presence;
+  /** Helm's name for the template. */
+  template?: string;
 }
 
 export const NO_MANIFEST = 'not a Kubernetes manifest';
@@ -62,18 +63,25 @@ export function manifestsIn(
     });
 
   const flat = documents.flatMap(flatten);
-  const substituted = variables ? tryEach(flat, (each) => substitute(each, variables, contents.skipped)) : flat;
-  const usable = tryEach(withoutCiphertext(substituted, contents.skipped), (document) => {
+  const filled = variables ? tryEach(flat, (each) => substitute(each, variables, contents.skipped)) : flat;
+  const usable = tryEach(withoutCiphertext(filled, contents.skipped), (document) => {
     const { value, file, lines } = document;
     const reason = isObject(value) ? reasonToSkip(value, file, lines) : NO_MANIFEST;
     if (reason) contents.skipped.push({ ...placeOf(document), reason });
     return reason ? [] : [document];
   });
-  for (const { value, file, lines, presence } of usable) {
+  for (const { value, file, lines, presence, template, substituted } of usable) {
     if (isObject(value))
       contents.manifests.push({
         manifest: value,
-        origin: { type: 'file', file, lines, ...(presence && { presence }) },
+        origin: {
+          type: 'file',
+          file,
+          lines,
+          ...(presence && { presence }),
+          ...(substituted && { substituted }),
+          ...(template?.includes('/charts/') && { template }),
+        },
       });
   }
   for (const { repeatedKey, value } of documents) {
@@ -138,7 +146,7 @@ function reasonToSkip(object: JsonObject, file: string, lines: Lines): string | 
   }
   const isLocal = stringAt(object, 'metadata', 'annotations', 'config.kubernetes.io/local-config') === 'true';
   if (TOOL_GROUPS.has(key.group) || apiVersion === 'builtin' || isLocal) return `${key.kind} configures a tool`;
-  if (isHook(object) && !(key.name && isLastingHook(object))) return 'a Helm or Argo CD hook that does not last';
+  if (isTransientHook(object)) return 'a Helm or Argo CD hook that does not last';
   for (const field of ['name', 'namespace']) {
     if (typeof (valueAt(object, 'metadata', field) ?? '') === 'string') continue;
     const at = placeOf({ file, lines: linesAt(lines, ['metadata', field]) });

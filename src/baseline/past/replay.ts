@@ -103,6 +103,13 @@ export class AppReplay implements Replay {
     return moved && this.builder.build(await this.inputs(moved, rewind, earlier));
   }
 
+  /** Renders what the recipe's own fetcher gives, with some of the cluster's objects replaced. */
+  async renderWith(replaced: EarlierObjects): Promise<Snapshot> {
+    const { resource } = this.recipe;
+    const spec = replaced(keyOf(resource))?.spec ?? resource.spec;
+    return this.builder.build(await this.inputs({ ...resource, spec }, undefined, replaced));
+  }
+
   async close(): Promise<void> {
     this.stopping.abort();
     await this.builder.settled();
@@ -110,17 +117,13 @@ export class AppReplay implements Replay {
 
   private inputs(
     resource: JsonObject,
-    rewind: (tree: Tree) => Tree,
+    rewind: ((tree: Tree) => Tree) | undefined,
     earlier?: EarlierObjects,
   ): ReturnType<Recipe['loader']['inputs']> {
     const { loader, context } = this.recipe;
-    const fetcher = overriding(this.fetcher, {
-      git: async (request) => rewind(await this.fetcher.git(request)),
-      // An artifact has no history, so a Flux source is read from Git, as it is when a checkout stands in.
-      standsIn: async () => true,
-    });
+    const fetcher = rewind ? rewinding(this.fetcher, rewind) : this.fetcher;
     const hasSameChart = isDeepStrictEqual(chartOf(resource), chartOf(this.recipe.resource));
-    const objects = lookupThen(context.objects, earlier, hasSameChart);
+    const objects = lookupThen(context.objects, earlier, hasSameChart, rewind !== undefined);
     // What Argo CD has synced since would only be fetched for nothing.
     const status = { ...objectAt(resource, 'status'), history: undefined, operationState: undefined };
     return loader.inputs({ ...resource, status }, { ...context, fetcher, objects, isPast: true });
@@ -132,14 +135,19 @@ function chartOf(resource: JsonObject): JsonObject | undefined {
 }
 
 /** Leaves out the artifacts that Flux has built from today's commit, or for today's settings. */
-function lookupThen(objects: ObjectLookup, earlier: EarlierObjects | undefined, hasSameChart: boolean): ObjectLookup {
+function lookupThen(
+  objects: ObjectLookup,
+  earlier: EarlierObjects | undefined,
+  hasSameChart: boolean,
+  isRewound: boolean,
+): ObjectLookup {
   return {
     list: (...args) => objects.list(...args),
     get: async (key) => {
       const declared = isSecret(key) ? undefined : earlier?.(key);
       if (declared) return declared;
       const object = await objects.get(key);
-      const isOutdated = key.kind === 'GitRepository' || (key.kind === HELM_CHART.kind && !hasSameChart);
+      const isOutdated = (isRewound && key.kind === 'GitRepository') || (key.kind === HELM_CHART.kind && !hasSameChart);
       return object && isOutdated ? { ...object, status: undefined } : object;
     },
   };
@@ -164,6 +172,14 @@ function withEarlierPaths(resource: JsonObject, { locate }: Moment): JsonObject 
       applyEdit(edited, { op: 'replace', path: each.path, value: each.before ?? each.today }) as JsonObject,
     resource,
   );
+}
+
+function rewinding(fetcher: Fetcher, rewind: (tree: Tree) => Tree): Fetcher {
+  return overriding(fetcher, {
+    git: async (request) => rewind(await fetcher.git(request)),
+    // An artifact has no history, so a Flux source is read from Git, as it is when a checkout stands in.
+    standsIn: async () => true,
+  });
 }
 
 function overriding(fetcher: Fetcher, methods: Partial<Fetcher>): Fetcher {

@@ -1,7 +1,6 @@
 // Renders a chart with `helm template`.
 import { isDeepStrictEqual } from 'node:util';
-import { isHook } from '../../kube/gitops-markers.js';
-import { isLastingHook } from '../../kube/hooks.js';
+import { isHook, isTransientHook } from '../../kube/hooks.js';
 import { keyOf, objectId } from '../../kube/key.js';
 import { RELEASE_NAME } from '../../policy/documents.js';
 import { DisplayableError } from '../../util/errors.js';
@@ -11,19 +10,15 @@ import { decodeText, looseText, quote } from '../../util/text.js';
 import { type Document, parseDocuments } from '../../yaml/parser-thread.js';
 import type { SourceFiles, TreeFile } from '../fetch/tree.js';
 import { flatten } from '../parse/manifests.js';
-import {
-  type Chart,
-  type ChartFetcher,
-  type FileRef,
-  filesIn,
-  findTemplate,
-  rangeCheck,
-  readChart,
-} from './helm-chart.js';
+import { type Chart, type FileRef, filesIn, findTemplate, rangeCheck, readChart } from './helm-chart.js';
+import { layersOf, type PlaceLayers, settingsWith, templatesOf } from './helm-layers.js';
 import { type Probe, probesFor, TRIPPED } from './helm-probes.js';
+import type { ChartParameter, ChartSettings, ValuesLayer } from './helm-settings.js';
 import { type Influence, withOnlyTheseApis } from './helm-templates.js';
 import { stableDocuments, unknownDocument } from './helm-unknown.js';
 import { RenderError, type RenderResult, type RenderUnit, type Sandbox, summariseRenderError } from './sandbox.js';
+
+export type { ChartParameter, ChartSettings, ValuesLayer } from './helm-settings.js';
 
 /** The end of the note on a chart that depends on its release or its cluster. */
 export const NOT_COMPARED = 'so the values that follow from that are not compared';
@@ -42,36 +37,6 @@ const TEMPLATE_MENTION = /\(?"?([^\s"(]+\/templates\/[^\s:")]+)(?::(\d+))?(?::\d
 /** Helm reads these as YAML. Everything else may be checksummed, so it is copied byte for byte. */
 const YAML_FILES = /(?:^|\/)(?:Chart|values)\.yaml$/;
 
-/** A values file of any tree, or text. `name` says in messages where the text is from. */
-export type ValuesLayer = FileRef | { name: string; text: string };
-
-/** Helm parses `name` and `value` as in `--set name=value`, so a comma that is not escaped starts another pair. */
-export type ChartParameter =
-  { type: 'set' | 'set-string'; name: string; value: string } | ({ type: 'set-file'; name: string } & FileRef);
-
-export interface ChartSettings {
-  /** By default it is the chart's name. */
-  releaseName?: string;
-  namespace?: string;
-  /** Later layers override earlier ones, and parameters override them all. */
-  values?: readonly ValuesLayer[];
-  parameters?: readonly ChartParameter[];
-  kubeVersion?: string;
-  apiVersions?: readonly string[];
-  /** Leaves out the files in crds/. */
-  skipCrds?: boolean;
-  /** Fetches the dependencies that are not in the source. Without it they are an error. */
-  fetcher?: ChartFetcher;
-  /** `apiVersions` is the whole list, as in `helm install`, and is not added to Helm's built-in one. */
-  hasOnlyTheseApis?: boolean;
-  /** Helm itself may install the chart. Argo CD always renders it as a first install, and `lookup` finds nothing. */
-  mayBeRelease?: boolean;
-  /** Stands in for `values` in a second rendering. Whatever differs between the two is unknown. */
-  decoys?: { values: readonly ValuesLayer[]; isSecret: boolean };
-  /** `run` keeps each document's other properties. `settings` is everything that it depends on. */
-  postRenderer?: { settings: unknown; run(documents: readonly Document[], sandbox: Sandbox): Promise<Document[]> };
-}
-
 interface Job {
   chart: Chart;
   entry: TreeFile;
@@ -87,9 +52,27 @@ interface Rendered extends Document {
   template?: string;
 }
 
-export async function helmUnit(entry: TreeFile, files: SourceFiles, settings: ChartSettings): Promise<RenderUnit> {
+export async function helmUnit(
+  entry: TreeFile,
+  files: SourceFiles,
+  settings: ChartSettings,
+  place: PlaceLayers = async (layers) => layers,
+): Promise<RenderUnit> {
+  const chart = await readChart(entry, files, settings.fetcher);
+  const job = { chart, entry, source: files, settings };
+  return {
+    ...unitOf(job),
+    chart: {
+      layers: async () => place(await layersOf(chart, settings)),
+      templates: () => templatesOf(chart),
+      with: async (assignments) => unitOf({ ...job, settings: await settingsWith(chart, settings, assignments) }),
+    },
+  };
+}
+
+function unitOf(job: Job): RenderUnit {
+  const { entry, source: files, settings } = job;
   const { fetcher, values = [], parameters = [], ...flags } = settings;
-  const job = { chart: await readChart(entry, files, fetcher), entry, source: files, settings };
   const args = argumentsFor(job);
   const refs = [...filesIn(job.chart), ...[...values, ...parameters].filter((each) => 'file' in each)];
   const describe = (each: ValuesLayer | ChartParameter): unknown => ('file' in each ? each.file.id : each);
@@ -102,6 +85,7 @@ export async function helmUnit(entry: TreeFile, files: SourceFiles, settings: Ch
       inputs: [...new Set(refs.flatMap((ref) => (ref.files === files ? ref.file.path : [])))],
       values: [job.chart.files.get('values.yaml') ?? [], values].flat().map(nameOf),
     },
+    hasSecretValues: settings.decoys?.isSecret,
     isCurrent: fetcher && rangeCheck(job.chart, fetcher),
     render: async (sandbox) => {
       if (!findProgram('helm'))
@@ -166,7 +150,7 @@ function idOf({ value }: Document): string {
 
 /** Many charts give their test Pods random names, which leaves nothing unknown that is compared. */
 function comparedIn(documents: readonly Document[]): Json[] {
-  return documents.map(({ value }) => value).filter((each) => !isObject(each) || !isHook(each) || isLastingHook(each));
+  return documents.map(({ value }) => value).filter((each) => !isObject(each) || !isTransientHook(each));
 }
 
 function influencesOn({ mayBeRelease, kubeVersion, apiVersions }: ChartSettings): Influence[] {

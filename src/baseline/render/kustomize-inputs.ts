@@ -201,7 +201,7 @@ const PATH_FIELDS: Record<'kustomization' | 'plugin', Partial<Record<Role, strin
   },
 };
 
-function referencesIn(document: Document, type: keyof typeof PATH_FIELDS): Reference[] {
+export function referencesIn(document: Document, type: keyof typeof PATH_FIELDS): Reference[] {
   return (Object.entries(PATH_FIELDS[type]) as [Role, string[]][]).flatMap(([role, fields]) =>
     fields.flatMap((field) =>
       valuesAt(document, field).flatMap(({ value, lines }) => {

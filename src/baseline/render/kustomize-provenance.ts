@@ -20,7 +20,7 @@ interface Patch {
 }
 
 /**
- * Stands for an entry that sets a value without mirroring the object's structure: an image, a replica count, a
+ * Stands for an entry that sets a value without mirroring the object's structure: an image, a replica count, a label, a
  * generator or a JSON patch operation. Returns the entry's place if it put `value` at `path`.
  */
 type Setter = (path: RawPath, value: Json) => Place | undefined;
@@ -65,8 +65,17 @@ export class Provenance {
     const objectPlace = base
       ? placeOf(base)
       : (setters.map((setter) => setter(['kind'], kind)).find(Boolean) ?? { file: originFile });
-    const lines = linesOf(object, [], merged, base, { setters, shown }, objectPlace);
+    const lines = linesOf(object, [], merged, base, { setters, shown, rewriter: base && this.rewriter() }, objectPlace);
     return { value: object, file: shown(objectPlace.file), lines };
+  }
+
+  /** Returns what most likely set a value that no file of the object has. */
+  private rewriter(): Place | undefined {
+    const [root] = this.kustomizations;
+    const places = this.kustomizations.flatMap((each) =>
+      ['transformers', 'replacements'].flatMap((field) => (each.value[field] ? placeIn(each, field) : [])),
+    );
+    return places[0] ?? (root && { file: root.file });
   }
 }
 
@@ -102,13 +111,16 @@ function linesOf(
   path: RawPath,
   patches: readonly Document[],
   base: Document | undefined,
-  tracing: { setters: readonly Setter[]; shown(file: string): string },
+  tracing: { setters: readonly Setter[]; shown(file: string): string; rewriter: Place | undefined },
   inherited: Place,
 ): Lines {
   const isLeaf = typeof value !== 'object' || value === null;
   const set = isLeaf ? tracing.setters.map((setter) => setter(path, value)).find(Boolean) : undefined;
   const writer = isLeaf ? (patches.find((patch) => patch.value === value) ?? base) : (base ?? patches[0]);
-  const place = set ?? (writer ? placeOf(writer) : inherited);
+  // Kustomize adds prefixes and hashes to names, but a name is still changed where it is written.
+  const isName = /name$/i.test(String(path.at(-1))) && String(value).includes(String(writer?.value));
+  const isRewritten = isLeaf && writer?.value !== value && !isName;
+  const place = set ?? (isRewritten ? tracing.rewriter : undefined) ?? (writer ? placeOf(writer) : inherited);
   if (isLeaf) return { file: tracing.shown(place.file), line: place.line ?? 0, children: NO_CHILDREN };
 
   const children = new Map<string | number, Lines>();
@@ -147,6 +159,10 @@ function settersIn(kustomization: Document, kind: string, matchesName: (name: st
     ...valuesAt(kustomization, 'images').map((entry) => imageSetter({ ...entry, file })),
     ...named('replicas').map((entry) => replicasSetter({ ...entry, file })),
     ...named(GENERATORS.get(kind)).map((entry) => generatorSetter({ ...entry, file })),
+    ...['commonLabels', 'labels.pairs']
+      .flatMap((field) => valuesAt(kustomization, field))
+      .map((entry) => metadataSetter({ ...entry, file }, ['labels', 'matchLabels', 'selector'])),
+    ...valuesAt(kustomization, 'commonAnnotations').map((entry) => metadataSetter({ ...entry, file }, ['annotations'])),
   ];
 }
 
@@ -182,6 +198,13 @@ function imageSetter(entry: Document): Setter {
 function replicasSetter(entry: Document): Setter {
   return (path, value) =>
     path.join('.') === 'spec.replicas' && valueAt(entry.value, 'count') === value ? placeIn(entry, 'count') : undefined;
+}
+
+function metadataSetter(entry: Document, maps: readonly unknown[]): Setter {
+  return (path, value) => {
+    const key = String(path.at(-1));
+    return maps.includes(path.at(-2)) && valueAt(entry.value, key) === value ? placeIn(entry, key) : undefined;
+  };
 }
 
 function generatorSetter(entry: Document): Setter {

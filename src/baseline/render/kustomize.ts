@@ -17,12 +17,13 @@ import { findProgram } from '../../util/process.js';
 import { type Lines, lineOf, linesAt, NO_CHILDREN } from '../../yaml/lines.js';
 import { type Document, parseDocuments } from '../../yaml/parser-thread.js';
 import { readDocuments } from '../../yaml/read.js';
-import { derivedTree, filesOf } from '../fetch/derived-tree.js';
+import { derivedTree } from '../fetch/derived-tree.js';
 import type { Fetcher } from '../fetch/fetcher.js';
 import { parentOf, resolveInside, SourceFiles, type TreeFile } from '../fetch/tree.js';
 import { type Kustomization, KustomizationGraph } from './kustomize-inputs.js';
 import { Provenance } from './kustomize-provenance.js';
 import { freshnessCheck } from './kustomize-remote.js';
+import { sharedFiles } from './kustomize-users.js';
 import { RenderError, type RenderUnit, type Sandbox, summariseRenderError } from './sandbox.js';
 
 const ORIGIN_OPTION = 'originAnnotations';
@@ -49,9 +50,7 @@ export async function kustomizeUnit(
   const { edit, editedIn, fetcher, shownPath = (path) => path } = options;
   const isGenerated = typeof entry === 'string';
   const root = isGenerated ? posix.join(entry, 'kustomization.yaml') : entry.path;
-  const all = isGenerated
-    ? new SourceFiles(derivedTree(files.tree.revision, [...filesOf(files.tree), [root, Buffer.alloc(0)]]))
-    : files;
+  const all = isGenerated ? files.withEmptyFile(root) : files;
   const shown = (path: string): string =>
     isGenerated && path === root ? (editedIn ?? `${shownPath(entry) || '.'}/`) : shownPath(path);
   const withShownPlace = (error: unknown): never => {
@@ -65,11 +64,18 @@ export async function kustomizeUnit(
     edit ? withValue(written, edit(written.value), editedIn ?? root) : written;
   const graph = await KustomizationGraph.from(all.find(root) as TreeFile, all, editRoot, fetcher).catch(withShownPlace);
   const inputs = [...graph.inputs.keys()];
-  const paths = inputs.filter(({ path }) => !isGenerated || path !== root).map(({ path }) => shown(path));
+  const paths = inputs.map(({ path }) => path).filter((path) => !isGenerated || path !== root);
+  const shared = await sharedFiles(parentOf(root), paths, files, shownPath);
   return {
     inputs,
     settings: edit && [graph.kustomizations[0]?.value, editedIn],
-    rendering: { tool: 'kustomize', entry: shown(root), inputs: paths, ...(isGenerated && { isGenerated }) },
+    rendering: {
+      tool: 'kustomize',
+      entry: shown(root),
+      inputs: paths.map(shown),
+      ...(isGenerated && { isGenerated }),
+      ...(shared.length > 0 && { shared }),
+    },
     isCurrent: fetcher && graph.remotes.size > 0 ? freshnessCheck(graph.remotes, fetcher) : undefined,
     render: (sandbox) => render(root, graph, sandbox, shown).catch(withShownPlace),
   };

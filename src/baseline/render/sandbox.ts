@@ -7,6 +7,7 @@ import { run } from '../../util/process.js';
 import { maskText } from '../../util/redact.js';
 import { shorten } from '../../util/text.js';
 import type { Document } from '../../yaml/parser-thread.js';
+import type { ChartValues } from '../chart-values.js';
 import type { FileContents, FileOrigin, Rendering, Skipped } from '../declared.js';
 import type { TreeFile } from '../fetch/tree.js';
 
@@ -15,7 +16,7 @@ const MAX_RENDERED_BYTES = 64 * 1024 * 1024;
 /** Nothing can listen on port 0, so using it as the proxy makes network requests fail. */
 const NO_NETWORK = 'http://127.0.0.1:0';
 
-interface Limits {
+export interface Limits {
   timeoutMs: number;
   signal: AbortSignal;
 }
@@ -111,12 +112,15 @@ export interface RenderUnit {
   inputs: readonly TreeFile[];
   /** Everything beside the files that the result depends on, such as values and flags. */
   settings?: unknown;
+  /** True if it is rendered with values from a Secret, so that nothing of it may be written to the cache on disk. */
+  hasSecretValues?: boolean;
   timeoutMs?: number;
   render(sandbox: Sandbox): Promise<Document[]>;
   /** Changes the manifests after variables have been substituted. `settings` must cover what it does. */
   finish?(contents: FileContents<FileOrigin>): FileContents<FileOrigin>;
   /** Set if something was fetched for this unit that can change while its source does not, such as a remote base. */
   isCurrent?(): Promise<boolean>;
+  chart?: ChartValues<RenderUnit>;
 }
 
 /** The renderer rejected its input, and will do so again until the source changes. */

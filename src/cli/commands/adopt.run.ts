@@ -6,18 +6,22 @@ import { describeObject } from '../../kube/key.js';
 import { findingLines } from '../../output/text.js';
 import { describeCause, isAllGit } from '../../output/wording.js';
 import { type Adoption, adopt } from '../../recovery/adopt.js';
+import { NewBranch } from '../../recovery/branch.js';
 import { DisplayableError } from '../../util/errors.js';
+import { branchLines, changeInCommit, commitMessage } from '../branch.js';
 import { type ScanFlags, withScan } from '../session.js';
 import { splitTarget } from '../targets.js';
-import { EXIT, printJson, printNote, printPatch } from '../terminal.js';
+import { EXIT, printJson, printLines, printNote, printPatch } from '../terminal.js';
 
 export interface AdoptFlags extends ScanFlags {
+  branch?: string;
   output: 'text' | 'json';
 }
 
 export async function adoptObject(target: string, flags: AdoptFlags): Promise<void> {
   if (!splitTarget(target).name) throw new DisplayableError(`adopt needs a name: ${target}/NAME`);
-  const { finding, state, patch, notValidated, adopted, left } = await withScan(
+  const branch = flags.branch === undefined ? undefined : await NewBranch.prepare(flags.branch, flags.repo);
+  const { finding, state, patch, repository, files, notes, notValidated, adopted, left } = await withScan(
     [target],
     flags,
     async ({ report, drifted, inSync, desired, api }): Promise<Adoption & { finding?: Finding; state: string }> => {
@@ -50,14 +54,33 @@ export async function adoptObject(target: string, flags: AdoptFlags): Promise<vo
     },
   );
   process.exitCode = left.length > 0 ? EXIT.drift : EXIT.clean;
+  const details = adopted.map(({ path, live }) => changeInCommit(path, live));
+  const committed =
+    finding &&
+    patch &&
+    repository &&
+    (await branch?.commit(patch, commitMessage('Adopt the drift of', [finding.resource], details), repository));
   if (flags.output === 'json')
-    return printJson({ v: 1, resource: finding?.resource, patch, notValidated, adopted, left });
+    return printJson({
+      v: 1,
+      resource: finding?.resource,
+      patch,
+      repository,
+      files,
+      notes,
+      notValidated,
+      adopted,
+      left,
+      branch: committed,
+    });
   if (!finding) return printNote(`${target} ${state}, so there is nothing to adopt`);
 
   printPatch(patch ?? '');
+  for (const note of notes ?? []) printNote(note);
   if (notValidated) printNote(`the API server has not validated the patched manifest: ${notValidated}`);
-  const notes = left.flatMap(({ reason, changes }) =>
+  const lines = left.flatMap(({ reason, changes }) =>
     findingLines({ ...finding, changes }, `not adopted: ${reason}`, false),
   );
-  (patch ? process.stderr : process.stdout).write(notes.map((line) => `${line}\n`).join(''));
+  (patch ? process.stderr : process.stdout).write(lines.map((line) => `${line}\n`).join(''));
+  if (committed) printLines(branchLines(committed));
 }

@@ -4,6 +4,7 @@ import {
   addClusterFlags,
   addExample,
   addSourceFlags,
+  branchOption,
   knativeOption,
   namespaceName,
   outputOption,
@@ -17,6 +18,7 @@ export function adoptCommand(program: Command): Command {
     .description("print a patch that copies an object's live values into Git")
     .argument('<KIND/NAME>', 'the object to adopt')
     .option('-n, --namespace <name>', 'the namespace, if Git has this name in several', namespaceName)
+    .addOption(branchOption())
     .addOption(knativeOption())
     .addOption(serverDryRunOption())
     .addOption(outputOption('text', 'json'));

@@ -1,10 +1,14 @@
 // `driftgate audit list` and `driftgate audit verify`.
+import { fstatSync } from 'node:fs';
 import { FAILED_OPEN } from '../../audit/api/event.js';
 import { newApiReading } from '../../audit/api/reader.js';
+import { Authors } from '../../audit/authors.js';
 import { listEvents } from '../../audit/listing.js';
+import { Namesakes, parseObjectPattern } from '../../audit/objects.js';
 import { Proposal } from '../../audit/proposal.js';
-import { type Filter, type Row, rowOf, Summary, type SummaryRow, selects } from '../../audit/query.js';
+import { csvRowOf, type Filter, objectsIn, type Row, rowOf, selects } from '../../audit/query.js';
 import type { LoggedEvent } from '../../audit/reader.js';
+import { OTHER_USERS, Summary, type SummaryRow } from '../../audit/summary.js';
 import { verify } from '../../audit/verify.js';
 import { loadConfig } from '../../policy/load.js';
 import { DisplayableError, formatPlace } from '../../util/errors.js';
@@ -14,12 +18,14 @@ import { plural, printable } from '../../util/text.js';
 import { writeYaml } from '../../yaml/write.js';
 import { limitHeapGrowth } from '../api-audit-logs.js';
 import { filesOrStdin } from '../targets.js';
-import { EXIT, printJson, printLines, printNote, printStream } from '../terminal.js';
+import { EXIT, Progress, printJson, printLines, printNote, printStream } from '../terminal.js';
 
 export interface AuditListFlags {
   type?: string[];
   user?: string[];
   namespace?: string[];
+  object?: string[];
+  skipEmptySyncs?: boolean;
   decision?: string[];
   reason?: string[];
   since?: number;
@@ -35,7 +41,8 @@ export interface AuditVerifyFlags {
 }
 
 const COLUMNS: (keyof Row)[] = ['time', 'decision', 'reason', 'user', 'operation', 'object', 'detail'];
-const SUMMARY_COLUMNS: (keyof SummaryRow)[] = ['count', 'blocked', 'user', 'object', 'reason', 'last'];
+const CSV_COLUMNS = [...COLUMNS, 'changes'] as const;
+const SUMMARY_COLUMNS: Exclude<keyof SummaryRow, 'folded'>[] = ['count', 'blocked', 'user', 'object', 'reason', 'last'];
 
 export async function listAudit(files: readonly string[], flags: AuditListFlags): Promise<void> {
   if (flags.output === 'yaml' && !flags.summary)
@@ -44,6 +51,8 @@ export async function listAudit(files: readonly string[], flags: AuditListFlags)
     types: flags.type,
     users: flags.user?.map(parseGlob),
     namespaces: flags.namespace?.map(parseGlob),
+    objects: flags.object?.map(parseObjectPattern),
+    skipsEmptySyncs: flags.skipEmptySyncs,
     decisions: flags.decision,
     reasons: flags.reason,
     since: flags.since,
@@ -51,15 +60,24 @@ export async function listAudit(files: readonly string[], flags: AuditListFlags)
   };
   limitHeapGrowth();
   const reading = newApiReading();
+  const authors = new Authors();
+  const namesakes = filter.objects && new Namesakes(filter.objects);
   async function* selected(): AsyncGenerator<LoggedEvent[]> {
-    for await (const batch of listEvents(filesOrStdin(files), reading, printNote))
-      yield batch.filter((event) => selects(filter, event));
+    for await (const batch of listEvents(filesOrStdin(files), reading, printNote)) {
+      if (namesakes) for (const key of batch.flatMap(({ fields }) => objectsIn(fields))) namesakes.add(key);
+      yield batch.map((event) => authors.named(event)).filter((event) => selects(filter, event));
+    }
     // Passing the wrong file must not look like an empty log.
     if (reading.events === 0) throw new DisplayableError('found no audit events');
   }
 
-  if (flags.summary) await printSummary(selected(), flags.output);
-  else await printStream(formatted(selected(), flags.output));
+  // A program at the end of a pipe may be printing to the same terminal.
+  const isPiped = !flags.summary && !process.stdout.isTTY && !fstatSync(process.stdout.fd).isFile();
+  await new Progress().during(
+    () => (reading.events > 0 && !isPiped ? `Reading ${plural(reading.events, 'event')} ...` : undefined),
+    () => (flags.summary ? printSummary(selected(), flags.output) : printStream(formatted(selected(), flags.output))),
+  );
+  if (namesakes?.hint) printNote(namesakes.hint);
   const { count, first } = reading.unreadable;
   if (count > 0) printNote(`skipped ${plural(count, 'unreadable event')}, the first at ${first}`);
 }
@@ -69,14 +87,18 @@ async function* formatted(
   output: AuditListFlags['output'],
 ): AsyncGenerator<string> {
   const table = new Table();
-  let header = [output === 'csv' ? COLUMNS : COLUMNS.map((name) => name.toUpperCase())];
+  let header: (readonly string[])[] = [output === 'csv' ? CSV_COLUMNS : COLUMNS.map((name) => name.toUpperCase())];
   for await (const events of batches) {
     if (events.length === 0) continue;
     if (output === 'json') {
       yield events.map(({ text }) => `${printable(text.replace(/[\t\r]/g, ' '))}\n`).join('');
       continue;
     }
-    const rows = [...header, ...events.map(rowOf).map((row) => COLUMNS.map((name) => row[name]))];
+    const cells =
+      output === 'csv'
+        ? events.map(csvRowOf).map((row) => CSV_COLUMNS.map((name) => row[name]))
+        : events.map(rowOf).map((row) => COLUMNS.map((name) => row[name]));
+    const rows = [...header, ...cells];
     header = [];
     yield output === 'csv' ? formatCsv(rows) : table.format(rows);
   }
@@ -101,18 +123,24 @@ async function printSummary(batches: AsyncIterable<LoggedEvent[]>, output: Audit
   }
   const [rows, unreviewed] = [summary.sorted(), summary.unreviewed || undefined];
   const unenforced = rows.reduce((sum, row) => sum + row.unenforced, summary.unattributed);
-  if (output === 'json') return printJson({ v: 1, summary: rows, unenforced, unreviewed, policy, uncovered });
+  const folded = rows.reduce((sum, row) => sum + (row.folded ? row.count : 0), 0) || undefined;
+  if (output === 'json') return printJson({ v: 1, summary: rows, unenforced, unreviewed, folded, policy, uncovered });
+  const folding =
+    folded &&
+    `There are too many users and objects for a row each, so the rows for other objects hold ${plural(folded, 'request')}. Narrow the query to see those apart.`;
 
   // The column comes last and only when it is needed, so that scripts that read the others by position keep working.
   const columns = unenforced > 0 ? [...SUMMARY_COLUMNS, 'unenforced' as const] : SUMMARY_COLUMNS;
   const cells = rows.map((row) => columns.map((name) => row[name]));
+  if (output === 'csv' && folding) printNote(folding);
   if (output === 'csv') return printStream([formatCsv([columns, ...cells])]);
   const blocked = rows.filter((row) => row.blocked > 0);
   const requests = plural(
     blocked.reduce((sum, row) => sum + row.blocked, 0),
     'request',
   );
-  const users = plural(new Set(blocked.map(({ user }) => user)).size, 'user');
+  const names = new Set(blocked.map(({ user }) => user));
+  const users = `${names.delete(OTHER_USERS) ? 'at least ' : ''}${plural(names.size || 1, 'user')}`;
   const hasFailedOpen = rows.some(({ reason }) => reason === FAILED_OPEN);
   const selection = `--type late,refused${hasFailedOpen ? `, and with --reason ${FAILED_OPEN}` : ''}`;
   return printStream([
@@ -120,6 +148,7 @@ async function printSummary(batches: AsyncIterable<LoggedEvent[]>, output: Audit
     blocked.length > 0
       ? `\nEnforcing blocks ${requests} here, from ${users}.\n`
       : '\nEnforcing blocks none of these.\n',
+    folding ? `${folding}\n` : '',
     unenforced > 0
       ? `${plural(unenforced, 'request')} got a late answer or none, and may have been admitted. List them with ${selection}.\n`
       : '',

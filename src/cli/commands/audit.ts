@@ -22,6 +22,12 @@ export function auditCommand(program: Command): Command {
     .option('--type <list>', `only these event types: ${TYPES.join(', ')}`, listOf(TYPES))
     .option('--user <name>', 'only this user; * is a wildcard; repeatable', collect)
     .option('-n, --namespace <name>', 'only this namespace; * is a wildcard; repeatable', collect)
+    .option(
+      '--object <kind/name>',
+      'only this object, such as deploy/web, and what is made from it; * is a wildcard; repeatable',
+      collect,
+    )
+    .option('--skip-empty-syncs', "leave out controllers' dry runs, and their updates that changed no protected field")
     .option('--decision <list>', `only these decisions: ${DECISIONS.join(', ')}`, listOf(DECISIONS))
     .option('--reason <list>', `only these reasons: ${REASONS_AND_CAUSES.join(', ')}`, listOf(REASONS_AND_CAUSES))
     .option('--since <time>', 'only events since this time (2026-01-05T09:00:00Z) or this long ago (2h)', pointInTime)
@@ -30,6 +36,7 @@ export function auditCommand(program: Command): Command {
     .addOption(outputOption('text', 'json', 'csv', 'yaml'));
   addExample(
     list,
+    'driftgate audit list audit.jsonl* --object deploy/web -n shop --since 7d --skip-empty-syncs',
     'driftgate audit list audit.jsonl* --summary --since 7d',
     'driftgate audit list audit.jsonl kube-apiserver-audit.log -n shop',
   );

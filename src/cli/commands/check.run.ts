@@ -1,4 +1,6 @@
 // `driftgate check`: validates policies and manifests without a cluster.
+import { existsSync } from 'node:fs';
+import { anchorIn } from '../../baseline/anchor.js';
 import type { AppState } from '../../baseline/apps.js';
 import { conflictError } from '../../baseline/baseline.js';
 import {
@@ -9,19 +11,21 @@ import {
   type Snapshot,
   type SourceRevision,
 } from '../../baseline/declared.js';
+import { filesReadBy } from '../../baseline/declared-files.js';
 import type { DesiredState } from '../../baseline/desired-state.js';
-import { adaptersFor } from '../../baseline/discover/adapters.js';
-import { CheckoutFetcher, type Followed, followApps } from '../../baseline/discover/checkout.js';
-import { findEntryPoints } from '../../baseline/discover/entry-points.js';
-import { parentOf } from '../../baseline/fetch/tree.js';
+import type { Followed } from '../../baseline/discover/checkout.js';
+import { AppRepository, type Keep } from '../../baseline/discover/repository.js';
+import type { FetchOptions } from '../../baseline/fetch/fetcher.js';
 import { misspeltManifests } from '../../baseline/misspelt-kinds.js';
-import type { Tracker } from '../../baseline/tracker.js';
+import { WorkingCopy } from '../../baseline/past/working-copy.js';
+import { Tracker } from '../../baseline/tracker.js';
 import { withResource } from '../../drift/findings.js';
 import type { FoundViolation } from '../../drift/report.js';
 import { violationsInGit } from '../../guardrails/evaluate.js';
 import { kindId, type ObjectKey, objectId } from '../../kube/key.js';
 import { isNeverSent, type KindName } from '../../kube/kind-names.js';
-import { sarifOf } from '../../output/sarif.js';
+import { code, comment, listed } from '../../output/markdown.js';
+import { type Alert, alertOfViolation, sarifOf } from '../../output/sarif.js';
 import { describeFoundViolation } from '../../output/wording.js';
 import { policyFor } from '../../policy/drift-policy.js';
 import { type Config, nameAndMode } from '../../policy/load.js';
@@ -32,13 +36,13 @@ import { packageVersion } from '../../util/files.js';
 import { stringifyJson } from '../../util/json.js';
 import { maskUrlCredentials } from '../../util/redact.js';
 import { plural } from '../../util/text.js';
-import type { SourceFlags } from '../flags.js';
-import { fetchOptionsIn, readConfig, withTracker } from '../session.js';
-import { closingOnSignal } from '../signals.js';
+import { checkoutOf, keeping, requireCheckout, uncommittedWarning, type WorkTreeFlags } from '../checkout.js';
+import { Loading } from '../loading.js';
+import { fetchOptionsIn, readConfig } from '../session.js';
 import { EXIT, printErrors, printJson, printLines } from '../terminal.js';
 
-export interface CheckFlags extends SourceFlags {
-  output: 'text' | 'json' | 'sarif';
+export interface CheckFlags extends WorkTreeFlags {
+  output: 'text' | 'json' | 'markdown' | 'sarif';
 }
 
 interface Contents {
@@ -69,7 +73,7 @@ interface Checked {
   entry?: string;
   sources: (SourceRevision & Contents)[];
   apps: AppReport[];
-  violations: FoundViolation[];
+  violations: { violation: FoundViolation; alert: Alert }[];
   errors: string[];
   customKinds: KindName[];
   /** Every file that was read. */
@@ -78,12 +82,20 @@ interface Checked {
 
 export async function check(flags: CheckFlags): Promise<void> {
   const config = await readConfig({ ...flags, discover: false });
-  const { results, unreached } = flags.discover
-    ? await checkRepository(config, flags)
-    : {
-        results: [await withTracker(config, fetchOptionsIn(flags), async (tracker) => resultOf(tracker))],
-        unreached: [],
-      };
+  const { results, unreached } = await keeping(async (keep) => {
+    const loading = new Loading();
+    const { onProgress } = loading;
+    const options = { ...fetchOptionsIn(flags), checkout: await workTreeOf(flags, keep), onProgress };
+    if (flags.discover) return loading.during(() => checkRepository(config, flags, options, keep));
+    const tracker = keep(await Tracker.open(config, options));
+    await loading.during(() => tracker.refresh());
+    return { results: [resultOf(tracker)], unreached: [] };
+  });
+  const uncommitted = await uncommittedWarning(
+    checkoutOf(flags),
+    flags,
+    new Set(results.flatMap(({ files }) => files)),
+  );
 
   const [policies, guardrails] = [config.policies.map(nameAndMode), config.guardrails.map(nameAndMode)];
   const kinds = namedKindProblems(
@@ -94,81 +106,101 @@ export async function check(flags: CheckFlags): Promise<void> {
   const sources = results.flatMap(({ entry, sources }) => sources.map((source) => ({ ...source, entry })));
   const apps = results.flatMap(({ entry, apps }) => apps.map((app) => ({ ...app, entry })));
   const flaws = new Set([...sources, ...apps].flatMap((each) => each.warnings.map(describeProblem)));
-  const warningLines = [...warnings.map(describeWarning), ...flaws].map((text) => `Warning: ${text}`);
+  const warningTexts = [...warnings.map(describeWarning), ...flaws, ...(uncommitted ? [uncommitted] : [])];
+  const warningLines = warningTexts.map((text) => `Warning: ${text}`);
   // Clusters that share a base share its violations.
-  const found = results.flatMap((each) => each.violations);
-  const violations = [...new Map(found.map((each) => [stringifyJson(each), each])).values()];
+  const found = [
+    ...new Map(
+      results.flatMap((each) => each.violations).map((each) => [stringifyJson(each.violation), each]),
+    ).values(),
+  ];
+  const violations = found.map(({ violation }) => violation);
   const errors = results
     .flatMap(({ entry, errors }) => errors.map((error) => (results.length > 1 ? `${entry}: ${error}` : error)))
     .concat(kinds.errors.map(describeWarning))
     .map(maskUrlCredentials);
   process.exitCode = errors.length > 0 ? EXIT.error : violations.length > 0 ? EXIT.drift : EXIT.clean;
 
-  const listed = (documents: typeof policies): string =>
+  const names = (documents: typeof policies): string =>
     documents.map(({ name, mode }) => `${name} (${mode})`).join(', ');
   const failures = [
     ...(violations.length > 0 ? [plural(violations.length, 'violation')] : []),
     ...(errors.length > 0 ? [plural(errors.length, 'error')] : []),
   ];
   const passed = warningLines.length > 0 ? `OK, but with ${plural(warningLines.length, 'warning')}` : 'OK';
+  const verdict = failures.length > 0 ? `FAILED: ${failures.join(', ')}` : passed;
   // A report on nothing would only hide the errors.
   if (sources.length === 0 && errors.length > 0) return printErrors(errors, 'none');
   if (flags.output === 'json')
-    printJson({ v: 1, policies, guardrails, sources, apps, unreached, violations, warnings, errors });
-  else if (flags.output === 'sarif') printJson(sarifOf(violations, packageVersion()));
-  else {
+    printJson({ v: 1, policies, guardrails, sources, apps, unreached, violations, warnings, errors, uncommitted });
+  else if (flags.output === 'sarif') {
+    printJson(
+      sarifOf(
+        found.map(({ alert }) => alert),
+        { errors, warnings: warningTexts },
+        packageVersion(),
+      ),
+    );
+  } else if (flags.output === 'markdown') {
+    const checked = [...new Set(sources.map(describeRevision))].join(', ') || 'only the policies';
+    const parts = [
+      ...listed('Errors', errors),
+      ...listed('Violations', violations.map(describeFoundViolation)),
+      ...listed('Warnings', warningTexts),
+      ...listed("Not checked, since no cluster's apps lead to it", unreached),
+    ];
+    process.stdout.write(comment(`## driftgate: ${verdict}\n\nChecked ${code(checked)}.\n`, parts));
+  } else {
     printLines([
-      `Policies, in matching order: ${listed(policies)}`,
-      ...(guardrails.length > 0 ? [`Guardrails: ${listed(guardrails)}`] : []),
+      `Policies, in matching order: ${names(policies)}`,
+      ...(guardrails.length > 0 ? [`Guardrails: ${names(guardrails)}`] : []),
       ...(sources.length > 0 ? results.flatMap(resultLines) : ['No source: only the policies were checked.']),
       ...unreached.map((file) => `Not checked, since no cluster's apps lead to it: ${file}`),
       ...violations.map(describeFoundViolation),
       ...warningLines,
       ...errors.map((error) => `Error: ${error}`),
-      failures.length > 0 ? `FAILED: ${failures.join(', ')}` : passed,
+      verdict,
     ]);
   }
-  // SARIF carries only the violations.
+  // A code host shows only the results of a SARIF file.
   if (flags.output === 'sarif') printErrors(warningLines, flags.output);
   printErrors(errors, flags.output);
 }
 
-/** Each cluster gets a baseline of its own, since the apps of different clusters often share their names. */
+/** A plain directory is always read as it is. */
+async function workTreeOf(flags: CheckFlags, keep: Keep): Promise<FetchOptions['checkout']> {
+  if (!flags.workTree || (flags.repo && !checkoutOf(flags) && existsSync(flags.repo))) return undefined;
+  const copy = keep(await WorkingCopy.open(requireCheckout(flags, '--work-tree')));
+  const tree = await copy.treeAt(await copy.commitWorkTree(), await copy.branchOf('HEAD'));
+  // The commit is gone when the command ends, so it is not shown.
+  return { path: copy.root, tree: { ...tree, revision: { ...tree.revision, revision: undefined } } };
+}
+
 async function checkRepository(
   config: Config,
   flags: CheckFlags,
+  options: FetchOptions,
+  keep: Keep,
 ): Promise<{ results: Checked[]; unreached: string[] }> {
   const [given, ...others] = config.sources;
   if (!flags.repo || !given) throw new DisplayableError('--discover needs --repo here, since check reads no cluster');
-  const options = { ...fetchOptionsIn(flags), checkout: undefined };
-  const fetcher = new CheckoutFetcher(given, options);
-  try {
-    const tree = await closingOnSignal(fetcher, () => fetcher.local());
-    const { clusters, appFiles } = flags.path ? { clusters: [flags.path], appFiles: [] } : await findEntryPoints(tree);
-    const results: Checked[] = [];
-    // With no app in a plain file, a chart may still render some.
-    for (const path of clusters.length > 0 ? clusters : [['']]) {
-      const sources = [{ ...given, path, fetch: true }, ...(results.length === 0 ? others : [])];
-      const follow = async (tracker: Tracker): Promise<Checked> => {
-        const close = async (): Promise<void> => void (await Promise.all([tracker.close(), fetcher.close()]));
-        return resultOf(tracker, await closingOnSignal({ close }, () => followApps(tracker, fetcher, adaptersFor({}))));
-      };
-      const result = await withTracker({ ...config, sources }, { ...options, workHandlesSignals: true }, follow);
-      if (result.apps.length === 0 && result.errors.length === 0)
-        result.errors.push('found no Application, Kustomization or HelmRelease; name their directory with --path');
-      const directories = path.map(
-        (each) => (tree.files.some((file) => file.path === each) ? parentOf(each) : each) || '.',
-      );
-      results.push({ ...result, entry: [...new Set(directories)].join(', ') });
-    }
-    const read = new Set(results.flatMap((each) => each.files));
-    return { results, unreached: appFiles.filter((file) => !read.has(file)) };
-  } finally {
-    await fetcher.close();
+  const repository = new AppRepository(given, options, keep);
+  const { clusters, appFiles } = flags.path ? { clusters: [flags.path], appFiles: [] } : await repository.entryPoints();
+  const results: Checked[] = [];
+  // With no app in a plain file, a chart may still render some.
+  for (const path of clusters.length > 0 ? clusters : [['']]) {
+    const followed = await repository.follow(path, { ...config, sources: results.length === 0 ? others : [] });
+    const result = resultOf(followed.tracker, followed, followed.tracker.sourceNamed(given.name)?.location);
+    if (result.apps.length === 0 && result.errors.length === 0)
+      result.errors.push('found no Application, Kustomization or HelmRelease; name their directory with --path');
+    results.push({ ...result, entry: followed.entry });
   }
+  const read = new Set(results.flatMap((each) => each.files));
+  return { results, unreached: appFiles.filter((file) => !read.has(file)) };
 }
 
-function resultOf({ current: desired, errors }: Tracker, followed?: Followed): Checked {
+/** `location` is that of the repository in which the apps were found. */
+function resultOf({ current: desired, errors }: Tracker, followed?: Followed, location?: string): Checked {
   const unexpected = errors.find((error) => !(error instanceof DisplayableError));
   if (unexpected) throw unexpected;
   const { baseline, apps, catalog } = desired;
@@ -183,7 +215,7 @@ function resultOf({ current: desired, errors }: Tracker, followed?: Followed): C
   return {
     sources,
     apps: apps.all.map((app) => reportOnApp(app, desired)),
-    violations: violationsOf(desired),
+    violations: violationsOf(desired, location),
     errors: [
       ...errors.map((error) => (error as DisplayableError).message),
       ...sources.flatMap((source) =>
@@ -201,19 +233,21 @@ function resultOf({ current: desired, errors }: Tracker, followed?: Followed): C
       ...(followed?.problems ?? []),
     ],
     customKinds: catalog.describedKinds(),
-    files: baseline.snapshots.flatMap(({ manifests }) => [
-      ...manifests.flatMap(({ origin }) => (origin.type === 'file' ? origin.file : [])),
-      ...[...new Set(manifests.map(renderingOf))].flatMap((rendering) => rendering?.inputs ?? []),
-    ]),
+    files: baseline.snapshots.flatMap(filesReadBy),
   };
 }
 
 /** Where an app and a source both declare an object, the app's has the patches and variables that a cluster gets. */
-function violationsOf({ baseline, apps, guardrails, catalog }: DesiredState): FoundViolation[] {
+function violationsOf(desired: DesiredState, location: string | undefined): Checked['violations'] {
+  const { baseline, apps, guardrails, catalog } = desired;
+  const anchor = anchorIn(desired, location);
   const ofApps = apps.all.flatMap(({ id }) => baseline.objectsOf(id));
   const ids = new Set(ofApps.map(({ key }) => objectId(key)));
   return [...baseline.all().filter(({ key }) => !ids.has(objectId(key))), ...ofApps].flatMap((declared) =>
-    withResource(declared.key, violationsInGit(declared, guardrails, catalog)),
+    withResource(declared.key, violationsInGit(declared, guardrails, catalog)).map((violation) => ({
+      violation,
+      alert: alertOfViolation(violation, anchor(declared, violation)),
+    })),
   );
 }
 

@@ -8,7 +8,8 @@ export function checkCommand(program: Command): Command {
     .description('validate policies, and check manifests against guardrails, offline');
   addSourceFlags(command)
     .option('--discover', 'follow the Argo CD and Flux apps in --repo, starting from --path or from each cluster')
-    .addOption(outputOption('text', 'json', 'sarif'));
+    .option('--work-tree', 'read the uncommitted and untracked files of --repo too')
+    .addOption(outputOption('text', 'json', 'markdown', 'sarif'));
   addExample(
     command,
     'driftgate check --repo . --path apps --policy policies/',

@@ -2,12 +2,13 @@
 import type { DesiredState } from '../../baseline/desired-state.js';
 import { HASHED_NAME } from '../../baseline/parse/sops.js';
 import { Api } from '../../cluster/client.js';
+import type { ClusterOptions } from '../../cluster/kubeconfig.js';
 import { BUILT_IN } from '../../compare/schema/catalog.js';
 import { isTarget, type Scope, selectsKey, selectsLabels } from '../../drift/scope.js';
 import type { SnapshotApi } from '../../etcd/snapshot-api.js';
 import { type GroupKind, kindId, namespaceOf, type ObjectKey, objectId } from '../../kube/key.js';
 import { parseSelector } from '../../kube/selector.js';
-import { renderPage } from '../../output/html/render.js';
+import { toHtml } from '../../output/html/to-html.js';
 import { protectedKinds } from '../../policy/drift-policy.js';
 import { type Config, readPolicyFiles } from '../../policy/load.js';
 import { compareSides } from '../../tools/cluster-compare/compare.js';
@@ -32,10 +33,9 @@ import type { SourceFlags } from '../flags.js';
 import { configure, fetchOptionsIn, usableState, withTracker } from '../session.js';
 import { checkSnapshotFlags, type SnapshotFlags, withSnapshots } from '../snapshots.js';
 import { kindsNamed, splitTarget } from '../targets.js';
-import { EXIT, printErrors, printJson, wantsColour } from '../terminal.js';
+import { EXIT, Progress, printErrors, printJson, wantsColour } from '../terminal.js';
 
-export interface CompareFlags extends SourceFlags, SnapshotFlags {
-  kubeconfig?: string;
+export interface CompareFlags extends SourceFlags, SnapshotFlags, Omit<ClusterOptions, 'context'> {
   context?: string[];
   etcdSnapshot?: string[];
   namespace?: string;
@@ -95,7 +95,7 @@ export async function compare(names: readonly string[], flags: CompareFlags): Pr
   if (flags.output === 'json') printJson(comparison);
   else
     process.stdout.write(
-      flags.output === 'html' ? renderPage(comparisonPage(compared)) : formatComparison(comparison, wantsColour()),
+      flags.output === 'html' ? await toHtml(comparisonPage(compared)) : formatComparison(comparison, wantsColour()),
     );
   printErrors(comparison.errors.map(describeSideError), flags.output);
   process.exitCode = errors > 0 ? EXIT.error : different + platform > 0 ? EXIT.drift : EXIT.clean;
@@ -157,11 +157,22 @@ async function clusterSides(kindWords: readonly string[], flags: CompareFlags, c
     : inGit && [...new Set([...inGit.values()].flatMap((key) => namespaceOf(key) || []))];
   const wanted: Wanted = { policies, baseline, kindWords, namespaces };
 
-  const read = await withSnapshots(files, flags, (snapshots) =>
-    Promise.all(
-      names.map((name, index) => readCluster(name, snapshots[index], flags, wanted, new NamespaceMap(mappings, name))),
-    ),
-  );
+  const read = await withSnapshots(files, flags, (snapshots) => {
+    let done = 0;
+    // The line would overwrite a login plugin's prompt, so it waits until every cluster has answered.
+    const connecting = new Set(names);
+    const readOne = async (name: string, index: number): ReturnType<typeof readCluster> => {
+      const onAnswer = (): void => void connecting.delete(name);
+      const side = await readCluster(name, snapshots[index], flags, wanted, new NamespaceMap(mappings, name), onAnswer);
+      onAnswer();
+      done++;
+      return side;
+    };
+    return new Progress().during(
+      () => (connecting.size > 0 ? undefined : `Reading ${done} of ${names.length} clusters ...`),
+      () => Promise.all(names.map(readOne)),
+    );
+  });
   // Quotas are compared as part of the platform.
   const kinds = protectedKinds(policies).filter((id) => id !== 'ResourceQuota' || flags.only === 'objects');
   const isDefault = ({ key, object }: KeyedObject): boolean =>
@@ -200,11 +211,13 @@ async function readCluster(
   flags: CompareFlags,
   wanted: Wanted,
   map: NamespaceMap,
+  onAnswer: () => void,
 ): Promise<{ side: Side; named: GroupKind[][] }> {
   let api: Api | undefined;
   try {
-    api = snapshot ?? (await Api.require({ kubeconfig: flags.kubeconfig, context: name }));
+    api = snapshot ?? (await Api.require({ ...flags, context: name }));
     await api.call('GET', '/version');
+    onAnswer();
     const warnings = [...(snapshot?.warnings ?? [])];
     const probe = {
       api,

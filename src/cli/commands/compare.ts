@@ -1,11 +1,11 @@
 import { type Command, Option } from 'commander';
 import {
   addExample,
+  addKubeconfigFlags,
   addSelectionFlags,
   addSourceFlags,
   collect,
   knativeOption,
-  kubeconfigOption,
   outputOption,
 } from '../flags.js';
 import { addSnapshotFlags } from '../snapshots.js';
@@ -15,8 +15,8 @@ export function compareCommand(program: Command): Command {
   const command = program
     .command('compare')
     .description('compare two or more clusters or etcd snapshots, or two or more paths in Git')
-    .option('--context <name>', 'the kubeconfig context of a cluster; repeatable', collect)
-    .addOption(kubeconfigOption())
+    .option('--context <name>', 'the kubeconfig context of a cluster; repeatable', collect);
+  addKubeconfigFlags(command)
     .option('--etcd-snapshot <file>', 'an etcd snapshot, as a side like a cluster; repeatable', collect)
     .option('--map-namespace <[side:]from=to>', 'compare a namespace under another name; repeatable', collect)
     .option(

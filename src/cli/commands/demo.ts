@@ -6,7 +6,7 @@ export function demoCommand(program: Command): Command {
   const command = program
     .command('demo')
     .description('run a demo on a temporary local cluster')
-    .option('--keep', 'keep the cluster running until Ctrl-C, and print a KUBECONFIG for it');
+    .option('--keep', 'keep the cluster running until Ctrl-C, and print its KUBECONFIG and the address of its page');
   addExample(command, 'driftgate demo --keep');
   return command.action(async ({ keep = false }: { keep?: boolean }) => {
     const signal = stopSignal();

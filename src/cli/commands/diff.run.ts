@@ -1,41 +1,52 @@
 // Runs `diff`, which scans once, and prints the report.
 import { statSync } from 'node:fs';
+import type { DesiredState } from '../../baseline/desired-state.js';
+import { gravestFirst } from '../../drift/gravity.js';
 import { coversCluster, NO_CLUSTER, withInfrastructure } from '../../drift/infrastructure.js';
 import type { Report } from '../../drift/report.js';
 import type { ResourceName } from '../../kube/key.js';
 import { diffPage } from '../../output/html/diff-page.js';
-import { renderPage } from '../../output/html/render.js';
+import { toHtml } from '../../output/html/to-html.js';
 import { formatMarkdown } from '../../output/markdown.js';
+import { sarifOfReport } from '../../output/sarif.js';
 import { formatText } from '../../output/text.js';
 import { describeFindingCounts } from '../../output/wording.js';
 import { DisplayableError } from '../../util/errors.js';
+import { packageVersion } from '../../util/files.js';
 import { maskUrlCredentials } from '../../util/redact.js';
 import { type ApiAuditLogFlags, limitHeapGrowth } from '../api-audit-logs.js';
+import { checkoutOf } from '../checkout.js';
 import { checkInfrastructure } from '../infrastructure.js';
 import { hasInfrastructure, type InfrastructureFlags } from '../infrastructure-flags.js';
 import { scanOnce } from '../scan-once.js';
 import type { ScanFlags, Scanned } from '../session.js';
 import type { SnapshotFlags } from '../snapshots.js';
 import { EXIT, printErrors, printJson, printNote, wantsColour } from '../terminal.js';
+import { isBypass, unmergedIn, withoutFalseBypasses } from '../unmerged-branch.js';
 
 export interface DiffFlags extends ScanFlags, ApiAuditLogFlags, InfrastructureFlags, SnapshotFlags {
-  output: 'text' | 'json' | 'markdown' | 'html';
+  output: 'text' | 'json' | 'markdown' | 'html' | 'sarif';
 }
 
 interface Compared {
   report: Report;
   inSync: ResourceName[];
   cluster: string;
+  /** Undefined if no cluster was read. */
+  desired?: DesiredState;
 }
 
 export async function diff(names: readonly string[], flags: DiffFlags, wantsCluster: boolean): Promise<void> {
-  const { report, inSync, cluster } = await (hasInfrastructure(flags)
+  const { report, inSync, cluster, desired } = await (hasInfrastructure(flags)
     ? compareAll(names, flags, wantsCluster)
     : compareCluster(names, flags));
 
+  // JSON keeps the order of the objects' names, which scripts may rely on.
+  const shown = { ...report, findings: gravestFirst(report.findings) };
   if (flags.output === 'json') printJson(report);
-  else if (flags.output === 'html') process.stdout.write(renderPage(diffPage(report, inSync, cluster)));
-  else process.stdout.write(flags.output === 'markdown' ? formatMarkdown(report) : formatText(report, wantsColour()));
+  else if (flags.output === 'sarif') printJson(sarifOfReport(report, desired, checkoutOf(flags), packageVersion()));
+  else if (flags.output === 'html') process.stdout.write(await toHtml(diffPage(shown, inSync, cluster)));
+  else process.stdout.write(flags.output === 'markdown' ? formatMarkdown(shown) : formatText(shown, wantsColour()));
   printErrors(
     report.errors.map(({ message }) => message),
     flags.output,
@@ -47,11 +58,33 @@ export async function diff(names: readonly string[], flags: DiffFlags, wantsClus
 }
 
 async function compareCluster(names: readonly string[], flags: DiffFlags): Promise<Compared> {
-  if (flags.apiAuditLog?.length) limitHeapGrowth();
-  const scanned = await scanOnce(names, { ...flags, seeksViolations: true });
+  limitHeapGrowth();
+  const scanned = await scanOnce(names, {
+    ...flags,
+    seeksViolations: true,
+    needsOnlyReport: !flags.apiAuditLog?.length,
+  });
   const { report, inSync, api } = scanned;
+  if (report.findings.length > 0) await allowForBranch(names, flags, report);
   if (flags.apiAuditLog?.length) await addAuthors(flags.apiAuditLog, scanned);
-  return { report, inSync, cluster: flags.context ?? api.location };
+  return { report, inSync, desired: scanned.desired, cluster: api.context ?? api.location };
+}
+
+async function allowForBranch(names: readonly string[], flags: DiffFlags, report: Report): Promise<void> {
+  const root = flags.ref ? undefined : checkoutOf(flags);
+  const unmerged = root && (await unmergedIn(root));
+  if (!unmerged) return;
+  const { base, forkPoint } = unmerged;
+  printNote(
+    `HEAD has commits that ${base} lacks, and their changes count as differences here; \`driftgate diff --base ${base}\` shows what merging them would do`,
+  );
+  if (!report.findings.some(isBypass)) return;
+  try {
+    withoutFalseBypasses(report, (await scanOnce(names, { ...flags, ref: forkPoint })).report);
+  } catch (error) {
+    // The branch may have added the very path or object that was asked for.
+    if (!(error instanceof DisplayableError)) throw error;
+  }
 }
 
 async function addAuthors(files: readonly string[], { report, drifted, desired, progress }: Scanned): Promise<void> {

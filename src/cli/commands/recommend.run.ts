@@ -91,8 +91,9 @@ export async function printRecommendations(names: readonly string[], flags: Reco
       throw new DisplayableError('no workload has enough history; see --window and --min-history');
     if (flags.output === 'guardrail') return void process.stdout.write(guardrails.map(writeYaml).join('---\n'));
 
-    const { patch, left } = await patchFrom(advised, desired);
+    const { patch, left, notes } = await patchFrom(advised, desired);
     printPatch(patch);
+    for (const note of notes) printNote(note);
     for (const note of patch || left.length > 0 ? left : ['Git already has the recommended values']) printNote(note);
     process.exitCode = left.length > 0 ? EXIT.drift : EXIT.clean;
   });

@@ -58,7 +58,9 @@ async function planAndWrite({ report, drifted, api, desired, scope }: Scanned, f
     .every(({ finding, shown }) => isFromGit(finding) && !finding.through && shown.every(isFromGit));
   const isDeclined =
     mustAsk &&
-    !(await confirm(`Put ${isGit ? "Git's" : 'these'} values back in ${plural(count, 'object')} at ${api.location}?`));
+    !(await confirm(
+      `Put ${isGit ? "Git's" : 'these'} values back in ${plural(count, 'object')} at ${api.context ? `${api.context} (${api.location})` : api.location}?`,
+    ));
 
   const outcomes: Outcome[] = [];
   const prerequisites = plans.filter((plan) => hasWork(plan) && !plan.evidence && isPrerequisite(plan));

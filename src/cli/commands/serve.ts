@@ -5,7 +5,7 @@ import {
   addDiscoveryFlags,
   addExample,
   addRegistrationFlags,
-  addSourceFlags,
+  addRepositoryFlags,
   byteSize,
   collect,
   count,
@@ -24,7 +24,7 @@ import { stopSignal } from '../signals.js';
 
 export function serveCommand(program: Command): Command {
   const command = program.command('serve').description('run the admission webhook server');
-  addDiscoveryFlags(addSourceFlags(command.optionsGroup('Git and policies:')))
+  addDiscoveryFlags(addRepositoryFlags(command.optionsGroup('Git and policies:')))
     .optionsGroup('Server:')
     .addOption(
       new Option('--role <role>', 'webhook answers reviews; controller scans, restores and registers; all does both')
@@ -70,6 +70,11 @@ export function serveCommand(program: Command): Command {
         .default(100 * 2 ** 20, '100Mi'),
     )
     .option('--audit-keep <count>', 'delete all but this many rotated audit files (default: keep all)', count)
+    .option(
+      '--audit-max-total <size>',
+      "delete the oldest audit files in the log's directory, other replicas' too, beyond this size",
+      byteSize,
+    )
     .option('--audit-sync', 'sync the audit file to disk before each reply')
     .option('--no-events', 'do not write Kubernetes Events')
     .optionsGroup('Drift scans:')

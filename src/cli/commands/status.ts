@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import {
   addAppFlags,
-  addClusterFlags,
+  addContextsFlags,
   addExample,
   addSourceFlags,
   knativeOption,
@@ -19,7 +19,7 @@ export function statusCommand(program: Command): Command {
     .addOption(knativeOption())
     .addOption(serverDryRunOption())
     .addOption(outputOption('text', 'json'));
-  addClusterFlags(addAppFlags(addSourceFlags(command)));
-  addExample(command, 'driftgate status');
+  addContextsFlags(addAppFlags(addSourceFlags(command)));
+  addExample(command, 'driftgate status', 'driftgate status --context prod --context staging');
   return command.action(async (flags: StatusFlags) => (await import('./status.run.js')).status(flags));
 }

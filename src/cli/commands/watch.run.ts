@@ -14,7 +14,7 @@ import { Monitor } from '../../drift/monitor/monitor.js';
 import { Scaling } from '../../drift/monitor/scaling.js';
 import { scheduleScans } from '../../drift/monitor/schedule.js';
 import type { Report } from '../../drift/report.js';
-import { renderPage } from '../../output/html/render.js';
+import { toHtml } from '../../output/html/to-html.js';
 import { describeEvent, describeSources, describeSummary } from '../../output/wording.js';
 import { eventLines, formatRunResult, runResultPage } from '../../tools/watch-run/output.js';
 import {
@@ -156,7 +156,7 @@ async function watchRun(
     ? betweenChecks(args, flags, wantsCluster ? observed : undefined)
     : observed());
   const verdict: RunResult = { v: 1, version: packageVersion(), ...judgeRun(run), ...run };
-  print(verdict, flags);
+  await print(verdict, flags);
   if (flags.save) await save(verdict, flags.save);
 }
 
@@ -189,7 +189,7 @@ async function showVerdict(file: string, flags: WatchFlags): Promise<void> {
     .catch((error: unknown) => {
       throw error instanceof DisplayableError && error.place ? error : new DisplayableError(causeOf(error), { file });
     });
-  print(verdict, flags);
+  await print(verdict, flags);
 }
 
 /** The source is never read again, which pins the commit. */
@@ -210,11 +210,11 @@ function observeCommand({ progress, ...session }: Session, args: readonly string
   });
 }
 
-function print(verdict: RunResult, { output }: WatchFlags): void {
+async function print(verdict: RunResult, { output }: WatchFlags): Promise<void> {
   if (output === 'json') printJson(verdict);
   else
     process.stdout.write(
-      output === 'html' ? renderPage(runResultPage(verdict)) : formatRunResult(verdict, wantsColour()),
+      output === 'html' ? await toHtml(runResultPage(verdict)) : formatRunResult(verdict, wantsColour()),
     );
   printErrors(verdict.verdict === 'inconclusive' ? verdict.reasons : [], output);
   process.exitCode = STATUSES[verdict.verdict];

@@ -1,5 +1,5 @@
 // Detects field-manager conflicts: two writers that keep undoing each other's changes to one field.
-import { type ObjectKey, objectId, resourceOf } from '../../kube/key.js';
+import { type ObjectKey, objectId, parseObjectId, resourceOf } from '../../kube/key.js';
 import type { FieldConflict } from './events.js';
 
 /** A conflict takes five alternating writes, so one or two corrections do not count. */
@@ -15,6 +15,15 @@ interface FieldHistory {
   flips: number;
   lastAt: number;
   conflict?: FieldConflict;
+}
+
+/** A field's history, as one leader leaves it for the next. */
+export interface SavedField extends Omit<FieldHistory, 'conflict'> {
+  /** The object's id. */
+  object: string;
+  path: string;
+  /** Set once the conflict has started. */
+  writers?: [string, string];
 }
 
 export class FieldConflicts {
@@ -47,6 +56,25 @@ export class FieldConflicts {
     return [...this.histories.values()].flatMap((fields) =>
       [...fields.values()].flatMap(({ conflict }) => conflict ?? []),
     );
+  }
+
+  /** Returns the fields that have had more than one writer, with the conflicts first. */
+  saved(): SavedField[] {
+    return [...this.histories]
+      .flatMap(([object, fields]) =>
+        Array.from(fields, ([path, { conflict, ...rest }]) => ({ object, path, ...rest, writers: conflict?.writers })),
+      )
+      .filter(({ flips }) => flips > 1)
+      .sort((a, b) => Number(!a.writers) - Number(!b.writers) || b.flips - a.flips);
+  }
+
+  resume(saved: readonly SavedField[], now: number): void {
+    for (const { object, path, turns, flips, lastAt, writers } of saved) {
+      const conflict = writers && { resource: resourceOf(parseObjectId(object)), path, writers, flips };
+      // The earlier leader's clock may have been ahead.
+      const history = { turns, flips, lastAt: Math.min(lastAt, now), conflict };
+      this.histories.set(object, (this.histories.get(object) ?? new Map<string, FieldHistory>()).set(path, history));
+    }
   }
 
   /** Forgets the fields that have been quiet, and returns the conflicts that this ends. */

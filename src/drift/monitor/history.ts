@@ -90,7 +90,9 @@ export function withHistory(
 }
 
 /** An override begins and ends with its app, and with no write to the object. */
-function stillHolds({ cause }: Attribution, now: Attribution, mayBePending: boolean): boolean {
+function stillHolds({ cause, user }: Attribution, now: Attribution, mayBePending: boolean): boolean {
+  // A scale names no user, but the first sync that holds it does.
+  if (now.user && !user && now.cause === cause) return false;
   if (cause === 'pending-sync') return mayBePending && !now.override;
   return cause !== 'override' && (cause !== 'unknown' || !now.override);
 }

@@ -15,7 +15,7 @@ import { ChildWatches } from '../children/watch.js';
 import type { Doubts } from '../doubts.js';
 import { type Inspection, Inspector, type KnownMismatches } from '../inspect.js';
 import { ListCache } from '../live-reader.js';
-import type { Report, ScanError } from '../report.js';
+import type { Finding, Report, ScanError } from '../report.js';
 import { type ScanInput, scan } from '../scan.js';
 import { mayRead, type Scope, selectsKey, selectsObject } from '../scope.js';
 import type { LiveEvent } from './events.js';
@@ -36,6 +36,8 @@ export interface MonitorInput {
    * fetched yet. Never rejects.
    */
   recheckSource?(declared: DeclaredRef | undefined): Promise<void>;
+  /** Adds the users that the object with this uid does not show, to drift that a watch has found. Never rejects. */
+  nameUsers?(finding: Finding, uid: string, earlier: Finding | undefined): Promise<Finding>;
   onEvent(event: LiveEvent): void;
   /** Called when a watch starts to fail, and when it recovers. */
   onWatchHealth(message: string, isFailing: boolean): void;
@@ -216,8 +218,17 @@ export class Monitor {
     if (!isWanted || !isSelected || !mayRead(policies, key)) return;
 
     const inspection = await this.confirm(await this.inspect(key, isDeleted ? undefined : object), desired);
-    this.recordWatched(inspection, isDeleted ? object : undefined);
+    this.recordWatched(await this.withUsers(inspection, object), isDeleted ? object : undefined);
     await this.children.ownerChanged(inspection);
+  }
+
+  private async withUsers(inspection: Inspection, object: JsonObject): Promise<Inspection> {
+    const { key, finding } = inspection;
+    const uid = stringAt(object, 'metadata', 'uid');
+    if (!this.input.nameUsers || !finding || !uid || !this.store.wouldChange(inspection)) return inspection;
+    // A running scan would otherwise report this drift first, with no user.
+    for (const each of this.superseded) each.add(objectId(key));
+    return { ...inspection, finding: await this.input.nameUsers(finding, uid, this.store.find(key)?.finding) };
   }
 
   private recordWatched(inspection: Inspection, deleted: JsonObject | undefined): void {

@@ -103,7 +103,9 @@ export class DriftStore {
       (earlier.finding.cause !== 'pending-sync' || mayAwaitSync(inspection));
     const awaitsSync = fresh.status === 'missing' && !deleted && !former && isNewInGit && mayAwaitSync(inspection);
     const cause = isUnchanged ? earlier.finding.cause : awaitsSync && !fresh.override ? 'pending-sync' : fresh.cause;
-    const finding = { ...fresh, cause };
+    // A missing object has no fields, whose history would keep the user.
+    const user = fresh.user ?? (isUnchanged && fresh.status === 'missing' ? earlier.finding.user : undefined);
+    const finding = { ...fresh, cause, user };
     this.drifted.set(id, {
       key,
       finding,

@@ -22,7 +22,7 @@ import {
   isFromGit,
 } from '../wording.js';
 import { infrastructureCounts, infrastructureFacts, infrastructureMatrices } from './infrastructure.js';
-import { displayed, displayedBeside, headlineFor, type Label, type ObjectRow, type Page } from './render.js';
+import { displayed, displayedBeside, headlineFor, type Label, type ObjectRow, type Page } from './page.js';
 
 export const IN_SYNC: Label = { text: 'in sync', tone: 'good' };
 

@@ -2,7 +2,7 @@
 import type { AttributeChange, Infrastructure, InfrastructureFinding } from '../../infrastructure/report.js';
 import { groupBy } from '../../util/collections.js';
 import { describeAddress, describeInfrastructureSource, describeResourceStatus } from '../infrastructure.js';
-import { displayed, displayedBeside, type FieldRow, type Label, type ObjectRow, type Page } from './render.js';
+import { displayed, displayedBeside, type FieldRow, type Label, type ObjectRow, type Page } from './page.js';
 
 const SUBJECT = 'Resource and attribute';
 

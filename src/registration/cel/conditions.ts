@@ -41,6 +41,8 @@ export interface Split {
 }
 
 interface Conditions extends Split {
+  /** What `inScope` comes to for a write that is not to a subresource. It is often `true`. */
+  wholeInScope: string;
   /** The same two for Applications and Flux's resources. */
   apps: Split;
   /** True for a write to a child or a CRD that `inScope` does not cover. */
@@ -70,7 +72,8 @@ export function conditionsFor(
   );
   const isUnguarded = any(isTenantsOwn(apps?.all ?? []), all(isAutomation, inheritsMarkers()));
   const matching = new PolicyMatching(policies, fallback, kinds);
-  const isSentAsProtected = all(isAnyOf(kinds), matching.isProtectedHere());
+  const wholeInScope = matching.isProtectedHere();
+  const isSentAsProtected = all(isAnyOf(kinds), wholeInScope);
   const appPolicies = appPoliciesOf(policies);
   const appMatching = new PolicyMatching(appPolicies, fallbackOf(appPolicies), appKinds);
 
@@ -88,7 +91,8 @@ export function conditionsFor(
     all(isAutomation, not(changesMetadata(isAutomation))),
   );
   const conditions = {
-    inScope: all(matching.isProtectedHere(), any(`${SUBRESOURCE} in ['', 'scale']`, not(isRoutineStatus))),
+    wholeInScope,
+    inScope: all(wholeInScope, any(`${SUBRESOURCE} in ['', 'scale']`, not(isRoutineStatus))),
     guarded: exceptIntegrations(
       all(
         `${SUBRESOURCE} != 'scale'`,

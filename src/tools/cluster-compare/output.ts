@@ -10,7 +10,7 @@ import {
   type Label,
   type ObjectRow,
   type Page,
-} from '../../output/html/render.js';
+} from '../../output/html/page.js';
 import { describeSnapshot } from '../../output/snapshot.js';
 import { painter, paragraphs, tableLines } from '../../output/text.js';
 import { plural } from '../../util/text.js';
@@ -31,7 +31,7 @@ export function formatComparison(comparison: Comparison, colour: boolean): strin
       ]);
   const table = (title: string, rows: string[][]): string[] =>
     tableLines([title, ...sides], rows, MAX_COLUMN).map((line, index) => (index === 0 ? paint('bold', line) : line));
-  const objects = comparison.objects
+  const objects = gravestFirst(comparison.objects)
     .filter(({ expected }) => !expected)
     .flatMap(({ resource, presence, fields }) => {
       const states = sides.map((side) => presence[side] ?? '');
@@ -50,6 +50,13 @@ export function formatComparison(comparison: Comparison, colour: boolean): strin
       ...comparison.sides.map((side) => paint('dim', `${side.name}: ${describeSide(side)}`)),
     ],
   ]);
+}
+
+/** An object that a side lacks comes before one that differs, and expected differences come last. */
+function gravestFirst(objects: readonly ObjectDifference[]): ObjectDifference[] {
+  const rankOf = ({ expected, presence, reason }: ObjectDifference): number =>
+    expected ? 2 : !reason && Object.values(presence).includes('absent') ? 0 : 1;
+  return objects.toSorted((a, b) => rankOf(a) - rankOf(b));
 }
 
 function describeComparison({ summary, platform }: Comparison): string {
@@ -150,7 +157,7 @@ export function comparisonPage({ comparison, same }: Compared): Page {
         title: 'Objects',
         subject: 'Object and field',
         columns: sides,
-        rows: [...comparison.objects.map(objectRow), ...sameRows],
+        rows: [...gravestFirst(comparison.objects).map(objectRow), ...sameRows],
       },
       { title: 'Platform', subject: 'Fact', columns: sides, rows: factRows },
     ],

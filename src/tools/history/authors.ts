@@ -9,7 +9,7 @@ import type { Inspection } from '../../drift/inspect.js';
 import { ChildWriters } from '../../kube/child-writers.js';
 import { isScriptManager, latestOf, rolesOf } from '../../kube/field-managers.js';
 import { type FieldManager, managersOf, ownersOf } from '../../kube/managed-fields.js';
-import { annotationOf, driftRecordOf, patternsOf } from '../../policy/drift-record.js';
+import { annotationOf, driftRecordOf, patternsOf, writeOfPath } from '../../policy/drift-record.js';
 import { type JsonObject, objectsAt, stringAt } from '../../util/json.js';
 import { maskText } from '../../util/redact.js';
 import { shorten } from '../../util/text.js';
@@ -65,9 +65,10 @@ function recorded({ object }: Rollout, { changes, live }: Comparison, { inspecti
   ];
   for (const { record, explains } of candidates) {
     const patterns = (record && patternsOf(record)) ?? [];
-    if (!record || !explains.some(({ path }) => patterns.some((pattern) => overlaps(pattern, path)))) continue;
-    const { user, tool, time, reason, breakGlass } = record;
-    const note = breakGlass && noteOf(`break-glass: ${breakGlass}`);
+    const index = patterns.findIndex((pattern) => explains.some(({ path }) => overlaps(pattern, path)));
+    if (!record || index < 0) continue;
+    const { user, tool, time, reason } = writeOfPath(record, record.paths[index]);
+    const note = record.breakGlass && noteOf(`break-glass: ${record.breakGlass}`);
     return [{ evidence: 'drift-record', user, tool, time, note, isManual: reason !== 'foreign-manager' || undefined }];
   }
   return [];

@@ -1,6 +1,6 @@
 // A client for Prometheus range queries. It splits long ranges to stay within the server's limits.
-import http from 'node:http';
-import https from 'node:https';
+import { HttpClient, type Incoming } from '../../http/client.js';
+import { retryWhileBusy } from '../../http/retry-after.js';
 import { causeOf, DisplayableError, tryParse } from '../../util/errors.js';
 import { type JsonObject, listAt, objectAt, objectsAt, parseJsonObject, stringAt, stringsAt } from '../../util/json.js';
 import { MASK, maskText } from '../../util/redact.js';
@@ -38,6 +38,7 @@ export class Prometheus {
   /** Warnings from Prometheus, such as for a partial response. */
   readonly warnings = new Set<string>();
   private readonly endpoint: URL;
+  private readonly client = new HttpClient();
 
   constructor(private readonly options: PrometheusOptions) {
     const base = options.url.pathname.replace(/\/+$/, '');
@@ -63,7 +64,8 @@ export class Prometheus {
   private async query(query: string, { start, end, step }: Range): Promise<Series[]> {
     const timeout = this.options.timeoutMs / 1000;
     const form = Object.entries({ query, start, end, step, timeout }).map(([name, value]) => [name, String(value)]);
-    const { status, text } = await this.post(String(new URLSearchParams(Object.fromEntries(form))));
+    const body = String(new URLSearchParams(Object.fromEntries(form)));
+    const { status, text } = await retryWhileBusy(() => this.post(body), { isRead: true });
     const answer = tryParse(() => parseJsonObject(text));
     if (status !== 200 || answer?.status !== 'success') throw this.errorFor(status, answer);
     if (stringAt(answer, 'data', 'resultType') !== 'matrix') throw this.errorFor(status, undefined);
@@ -102,27 +104,23 @@ export class Prometheus {
     return shorten(maskText(token ? text.replaceAll(token, MASK) : text), 300);
   }
 
-  private async post(body: string): Promise<{ status: number; text: string }> {
+  private async post(body: string): Promise<Incoming & { text: string }> {
     const { token, ca, timeoutMs } = this.options;
     const headers = {
       'content-type': 'application/x-www-form-urlencoded',
-      'user-agent': 'driftgate',
       ...(token && { authorization: `Bearer ${token}` }),
     };
     const signal = AbortSignal.timeout(timeoutMs);
     try {
-      const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
-        (this.endpoint.protocol === 'https:' ? https : http)
-          .request(this.endpoint, { method: 'POST', headers, ca, signal }, resolve)
-          .on('error', reject)
-          .end(body);
-      });
-      let text = '';
-      for await (const chunk of response.setEncoding('utf8')) {
-        text += chunk;
-        if (text.length > MAX_ANSWER_BYTES) throw new TooLarge(`Prometheus at ${this.location} sends too much`);
+      const response = await this.client.request(this.endpoint, { method: 'POST', headers, body, tls: { ca }, signal });
+      const chunks: Buffer[] = [];
+      let size = 0;
+      for await (const chunk of response.body as AsyncIterable<Buffer>) {
+        size += chunk.length;
+        if (size > MAX_ANSWER_BYTES) throw new TooLarge(`Prometheus at ${this.location} sends too much`);
+        chunks.push(chunk);
       }
-      return { status: response.statusCode ?? 0, text };
+      return { ...response, text: Buffer.concat(chunks).toString() };
     } catch (error) {
       if (error instanceof DisplayableError) throw error;
       if (signal.aborted) throw this.timedOut();

@@ -4,8 +4,9 @@ import type { Declared } from '../../baseline/declared.js';
 import type { DesiredState } from '../../baseline/desired-state.js';
 import { SIDES } from '../../compare/containers.js';
 import { writtenPath } from '../../compare/locate.js';
-import { describeObject } from '../../kube/key.js';
+import { describeObject, objectId } from '../../kube/key.js';
 import { amountOf, RESOURCES } from '../../kube/quantity.js';
+import { FieldsNotSet } from '../../recovery/patch-job.js';
 import { fileToEdit, ManualEditRequired, patchSource, type Wanted } from '../../recovery/source-patch.js';
 import { groupBy } from '../../util/collections.js';
 import { DisplayableError } from '../../util/errors.js';
@@ -17,7 +18,7 @@ import type { Advised } from './recommend.js';
 export async function patchFrom(
   advised: readonly Advised[],
   { baseline, catalog }: DesiredState,
-): Promise<{ patch: string; left: string[] }> {
+): Promise<{ patch: string; left: string[]; notes: string[] }> {
   const wanted = advised.flatMap((each) => [
     ...edited(each.subject.declared, resourceEdits(each)),
     ...edited(each.subject.autoscaler, boundEdits(each)),
@@ -28,17 +29,27 @@ export async function patchFrom(
     );
   }
 
-  const result = { patch: '', left: [] as string[] };
-  for (const group of groupBy(wanted, ({ declared }) => fileToEdit(declared) ?? '').values()) {
+  const result = { patch: '', left: [] as string[], notes: [] as string[] };
+  const leave = ({ declared }: Wanted, { message }: Error): void =>
+    void result.left.push(`${describeObject(declared.key)} is not in the patch: ${message}`);
+  const add = async (group: [Wanted, ...Wanted[]]): Promise<void> => {
     try {
-      result.patch += await patchSource(baseline, group, catalog);
+      const { patch, notes } = await patchSource(baseline, group, catalog);
+      result.patch += patch;
+      result.notes.push(...notes);
     } catch (error) {
       if (!(error instanceof ManualEditRequired)) throw error;
-      result.left.push(
-        ...group.map(({ declared }) => `${describeObject(declared.key)} is not in the patch: ${error.message}`),
-      );
+      // One workload whose resources a chart fixes does not keep the chart's others out of the patch.
+      const unset = error instanceof FieldsNotSet ? groupBy(error.fields, ({ key }) => objectId(key)) : undefined;
+      const [next, ...rest] = group.filter((each) => {
+        const fields = unset?.get(objectId(each.declared.key));
+        if (!unset || fields) leave(each, fields ? new FieldsNotSet(fields) : error);
+        return unset && !fields;
+      });
+      if (next) await add([next, ...rest]);
     }
-  }
+  };
+  for (const group of groupBy(wanted, ({ declared }) => fileToEdit(declared) ?? '').values()) await add(group);
   return result;
 }
 

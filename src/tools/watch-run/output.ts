@@ -1,4 +1,5 @@
 // Formats watch events, and the result of a watched command, as text or as an HTML page.
+import { gravestFirst, gravityRank } from '../../drift/gravity.js';
 import { coversCluster } from '../../drift/infrastructure.js';
 import type { LiveEvent } from '../../drift/monitor/events.js';
 import type { Finding, Report } from '../../drift/report.js';
@@ -13,7 +14,7 @@ import {
   sourceFacts,
 } from '../../output/html/diff-page.js';
 import { infrastructureMatrices } from '../../output/html/infrastructure.js';
-import { displayed, type FieldRow, type Label, type ObjectRow, type Page } from '../../output/html/render.js';
+import { displayed, type FieldRow, type Label, type ObjectRow, type Page } from '../../output/html/page.js';
 import { findingLines, painter, paragraphs, resourceLines } from '../../output/text.js';
 import {
   describeCause,
@@ -47,6 +48,10 @@ function describeCommand({ command, startedAt, endedAt }: RunResult): string {
   return `${command.args.map(shellWord).join(' ')}: ${describeOutcome(command)}, after ${age}`;
 }
 
+function clusterOf({ context, cluster }: RunResult): string {
+  return context ?? cluster;
+}
+
 /** Returns one line per workload that was scaled. */
 function describeAutoscaling(events: readonly LiveEvent[]): string[] {
   const counts = new Map<string, { steps: number[]; managers: Set<string | undefined> }>();
@@ -78,7 +83,9 @@ export function formatRunResult(verdict: RunResult, colour: boolean): string {
   ];
   const diffed = (title: string, report: Report | undefined): string[] =>
     section(title, report ? describeSummary(report) : 'not compared.', [
-      ...(report?.findings ?? []).flatMap((finding) => findingLines(finding, describeStatus(finding), colour)),
+      ...gravestFirst(report?.findings ?? []).flatMap((finding) =>
+        findingLines(finding, describeStatus(finding), colour),
+      ),
       ...(report?.infrastructure?.findings ?? []).flatMap((finding) => resourceLines(finding, colour)),
       ...(report?.warnings ?? []).map((warning) => paint('yellow', `warning: ${describeWarning(warning)}`)),
     ]);
@@ -96,7 +103,10 @@ export function formatRunResult(verdict: RunResult, colour: boolean): string {
     ],
     [
       paint('dim', describeCommand(verdict)),
-      paint('dim', `${coversCluster(before) ? `${verdict.cluster}, against` : 'Against'} ${describeSources(before)}`),
+      paint(
+        'dim',
+        `${coversCluster(before) ? `${clusterOf(verdict)}, against` : 'Against'} ${describeSources(before)}`,
+      ),
     ],
     [
       paint(STYLES[verdict.verdict], `Verdict: ${verdict.verdict}`),
@@ -126,7 +136,14 @@ export function runResultPage(verdict: RunResult): Page {
     ...snapshot.objects.filter(isObject).map((object) => [objectId(keyOf(object)), keyOf(object)] as const),
     ...phases.flatMap((phase) => [...phase].flatMap(([id, [first]]) => (first ? [[id, first.resource] as const] : []))),
   ]);
-  const rows = sortedBy([...resources], ([, resource]) => orderOf(resource)).map(([id, resource]) =>
+  const rankOf = (id: string): number =>
+    phases
+      .flatMap((phase) => phase.get(id) ?? [])
+      .reduce((rank, each) => Math.min(rank, gravityRank(each)), Number.MAX_SAFE_INTEGER);
+  const ordered = sortedBy([...resources], ([, resource]) => orderOf(resource)).sort(
+    ([a], [b]) => rankOf(a) - rankOf(b),
+  );
+  const rows = ordered.map(([id, resource]) =>
     rowOf(
       resource,
       phases.map((phase, index) => phase.get(id) ?? (isComplete[index] ? [] : undefined)),
@@ -147,7 +164,7 @@ export function runResultPage(verdict: RunResult): Page {
     facts: [
       ['Command', describeCommand(verdict)],
       ['Ran', `${verdict.startedAt} to ${verdict.endedAt}`],
-      ...sourceFacts(before, verdict.cluster),
+      ...sourceFacts(before, clusterOf(verdict)),
     ],
     problems: verdict.reasons,
     matrices: [

@@ -86,7 +86,8 @@ export async function observe(observation: Observation): Promise<Run> {
     const eventsOmitted = events.omitted || undefined;
     const snapshot = { objects, platform };
     const during = events.kept;
-    return { cluster: api.location, command, startedAt, endedAt, before, during, eventsOmitted, after, snapshot };
+    const { location, context } = api;
+    return { cluster: location, context, command, startedAt, endedAt, before, during, eventsOmitted, after, snapshot };
   } finally {
     stop.abort();
     monitor.close();
@@ -158,6 +159,8 @@ export interface CommandOutcome {
 
 export interface Run {
   cluster: string;
+  /** The name of the kubeconfig's context. */
+  context?: string;
   command: CommandOutcome;
   startedAt: string;
   endedAt: string;

@@ -249,7 +249,7 @@ export function recommendSuite(cluster) {
         const { status, stdout, stderr } = await recommend(['-o', 'patch'], { from: git.path });
         expect([status, stderr]).toEqual([
           1,
-          expect.stringContaining('sized/db is not in the patch: it comes from a Helm chart'),
+          expect.stringMatching(/sized\/db is not in the patch: .*no value of the chart was found/),
         ]);
         git.git('apply', join(tempDir({ patch: stdout }), 'patch'));
         expect(git.git('diff', '--name-only')).toBe('prod/kustomization.yaml');

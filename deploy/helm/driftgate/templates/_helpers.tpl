@@ -82,6 +82,29 @@ resources: {{ $values.resources | default .Values.resources | toJson }}
 {{- if not (regexMatch "^(-$|/dev/|/proc/)" $file) }}{{ $file }}{{ end }}
 {{- end }}
 
+{{/* The audit volume's values, and the sizes that follow from them. An upgrade with --reuse-values may bring none. */}}
+{{- define "driftgate.auditVolume" -}}
+{{- $defaults := dict "enabled" false "size" "5Gi" "accessMode" "ReadWriteOnce" }}
+{{- $values := mergeOverwrite $defaults ((.Values.audit | default dict).volume | default dict) }}
+{{- if and $values.existingClaim (not $values.enabled) }}
+{{- fail "audit.volume.existingClaim needs audit.volume.enabled=true" }}
+{{- end }}
+{{- if and $values.enabled (regexMatch "(^| )--audit-log[= ]" (join " " .Values.extraArgs)) }}
+{{- fail "audit.volume names the audit log itself, so remove --audit-log from extraArgs" }}
+{{- end }}
+{{- $isOnOneNode := and $values.enabled (eq $values.accessMode "ReadWriteOnce") }}
+{{- if and $isOnOneNode (dig "podAntiAffinity" "requiredDuringSchedulingIgnoredDuringExecution" list (.Values.affinity | default dict)) }}
+{{- fail "a ReadWriteOnce audit.volume needs all pods on one node, so use ReadWriteMany or drop the required podAntiAffinity" }}
+{{- end }}
+{{- $units := dict "M" 976 "Mi" 1024 "G" 976562 "Gi" 1048576 "T" 976562500 "Ti" 1073741824 }}
+{{- $kibibytes := mulf (regexFind "^[0-9.]+" $values.size) (get $units (regexFind "[A-Za-z]+$" $values.size)) | int64 }}
+{{- toYaml $values }}
+claim: {{ $values.existingClaim | default "driftgate-audit" | quote }}
+isOnOneNode: {{ $isOnOneNode }}
+maxTotal: {{ div (mul $kibibytes 4) 5 }}Ki
+maxFile: {{ min (div $kibibytes 50) 102400 }}Ki
+{{- end }}
+
 {{/* Takes the root, the kind of a role, its name, and an account. */}}
 {{- define "driftgate.binding" -}}
 {{- $root := index . 0 }}

@@ -37,10 +37,18 @@ rules:
   - apiGroups: [autoscaling.internal.knative.dev]
     resources: [podautoscalers]
     verbs: [get, list, watch]
+  # The webhook's Events say who scaled or deleted an object.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   {{- end }}
   {{- if and $scan.enabled $scan.reports }}
   - apiGroups: [wgpolicyk8s.io]
     resources: [policyreports, clusterpolicyreports]
+    resourceNames: [driftgate]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [openreports.io]
+    resources: [reports, clusterreports]
     resourceNames: [driftgate]
     verbs: [get, list, watch, create, patch, delete]
   {{- end }}
@@ -52,7 +60,12 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
     resourceNames: [driftgate-anchor]
+    {{- if .Values.webhook.collectWithNamespace }}
+    # With OwnerReferencesPermissionEnforcement, as on OpenShift, only who may delete an object may give it an owner.
+    verbs: [patch, delete]
+    {{- else }}
     verbs: [patch]
+    {{- end }}
     {{- else }}
     verbs: [get]
     {{- end }}
@@ -74,6 +87,13 @@ rules:
     resources: [leases]
     resourceNames: [driftgate]
     verbs: [get, update]
+  {{- if $scan.enabled }}
+  # What a leader hands over to the next.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [driftgate-handover]
+    verbs: [get, patch]
+  {{- end }}
   {{- include "driftgate.certificateRules" . | trim | nindent 2 }}
 ---
 {{ include "driftgate.binding" (list . "Role" "driftgate-controller" $controller.account) }}

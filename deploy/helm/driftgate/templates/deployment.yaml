@@ -4,6 +4,7 @@
 {{- $notifications := .Values.notifications | default dict }}
 {{- $controller := include "driftgate.controller" . | fromYaml }}
 {{- $auditFile := include "driftgate.auditFile" . }}
+{{- $auditVolume := include "driftgate.auditVolume" . | fromYaml }}
 {{- range $role := ternary (list "webhook" "controller") (list "all") $controller.separate }}
 {{- $isController := eq $role "controller" }}
 {{- $name := ternary "driftgate-controller" "driftgate" $isController }}
@@ -11,6 +12,22 @@
 {{- /* An anti-affinity that spreads the webhooks over all nodes must leave room for the controller, both ways. */}}
 {{- $ignored := ternary (list "driftgate" $name) (list "driftgate-controller") $isController }}
 {{- $affinity := include "driftgate.affinity" (prepend $ignored $) | fromJson }}
+{{- $labels := deepCopy $selector }}
+{{- $security := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- $env := $.Values.extraEnv | default list }}
+{{- if $auditVolume.enabled }}
+{{- $_ := set $security "fsGroupChangePolicy" "OnRootMismatch" }}
+{{- $env = prepend $env (dict "name" "AUDIT_POD" "valueFrom" (dict "fieldRef" (dict "fieldPath" "metadata.name"))) }}
+{{- end }}
+{{- if $auditVolume.isOnOneNode }}
+{{- /* Only the pods that mount the claim have this label, so the pods from before an upgrade attract none. */}}
+{{- $mounting := dict "driftgate.dev/audit-claim" ($auditVolume.claim | sha256sum | trunc 16) }}
+{{- $labels = merge $labels $mounting }}
+{{- $together := $affinity.podAffinity | default dict }}
+{{- $term := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" $mounting) }}
+{{- $_ := set $together "requiredDuringSchedulingIgnoredDuringExecution" (append ($together.requiredDuringSchedulingIgnoredDuringExecution | default list) $term) }}
+{{- $_ := set $affinity "podAffinity" $together }}
+{{- end }}
 {{- with $ }}
 ---
 apiVersion: apps/v1
@@ -33,14 +50,14 @@ spec:
     metadata:
       # The API server is in no mesh, and the gate must start when the mesh is down.
       labels:
-        {{- merge (deepCopy $selector) .Values.podLabels (dict "app.kubernetes.io/part-of" "driftgate" "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none" "kuma.io/sidecar-injection" "disabled") | toYaml | nindent 8 }}
+        {{- merge $labels .Values.podLabels (dict "app.kubernetes.io/part-of" "driftgate" "sidecar.istio.io/inject" "false" "istio.io/dataplane-mode" "none" "kuma.io/sidecar-injection" "disabled") | toYaml | nindent 8 }}
       annotations:
         {{- merge (deepCopy .Values.podAnnotations) (dict "linkerd.io/inject" "disabled" "consul.hashicorp.com/connect-inject" "false") | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ $name }}
       enableServiceLinks: false
       securityContext:
-        {{- merge (deepCopy .Values.podSecurityContext) (dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault")) | toYaml | nindent 8 }}
+        {{- merge (deepCopy .Values.podSecurityContext) $security | toYaml | nindent 8 }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
@@ -87,6 +104,12 @@ spec:
             {{- end }}
             {{- if (.Values.audit | default dict).sync }}
             - --audit-sync
+            {{- end }}
+            {{- if $auditVolume.enabled }}
+            # A file must have one writer.
+            - --audit-log=/var/log/driftgate/$(AUDIT_POD).jsonl
+            - --audit-max-size={{ $auditVolume.maxFile }}
+            - --audit-max-total={{ $auditVolume.maxTotal }}
             {{- end }}
             {{- if $scan.enabled }}
             - --scan-interval={{ $scan.interval }}
@@ -138,7 +161,7 @@ spec:
             # The last flag counts. The volume may be shared, and a file must have one writer.
             - {{ print "--audit-log=" $auditFile ".controller" | quote }}
             {{- end }}
-          {{- with .Values.extraEnv }}
+          {{- with $env }}
           env: {{ toJson . }}
           {{- end }}
           ports:
@@ -176,6 +199,9 @@ spec:
             {{- if ne $certificates.source "self" }}
             - {name: tls, mountPath: /etc/driftgate/tls, readOnly: true}
             {{- end }}
+            {{- if $auditVolume.enabled }}
+            - {name: driftgate-audit, mountPath: /var/log/driftgate}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -193,6 +219,9 @@ spec:
         {{- else if eq $certificates.source "cert-manager" }}
         - {name: tls, secret: {secretName: driftgate-tls}}
         {{- end }}
+        {{- if $auditVolume.enabled }}
+        - {name: driftgate-audit, persistentVolumeClaim: {claimName: {{ quote $auditVolume.claim }}}}
+        {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -204,7 +233,8 @@ kind: PodDisruptionBudget
 metadata:
   {{- include "driftgate.metadata" (list . "driftgate") | nindent 2 }}
 spec:
-  maxUnavailable: 1
+  {{- /* Pods that share a node can leave it only together, so a stricter budget would block its drain for good. */}}
+  maxUnavailable: {{ ternary "100%" "1" $auditVolume.isOnOneNode }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:

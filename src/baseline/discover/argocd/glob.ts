@@ -2,7 +2,11 @@
 
 import { createRequire } from 'node:module';
 import { DisplayableError } from '../../../util/errors.js';
+import { RecentMap } from '../../../util/recent-map.js';
 import { escapeRegExp, quote } from '../../../util/text.js';
+
+/** Every app of a project asks about the same few globs. */
+const recent = new RecentMap<{ matches(text: string): boolean }>(200);
 
 /** Returns an RE2 pattern. A glob has `*`, `?`, `[a-z]`, `[!a-z]`, `{a,b}` and backslash escapes. */
 export function patternOfGlob(glob: string): string {
@@ -22,7 +26,8 @@ export function globMatcher(glob: string): (text: string) => boolean {
   if (!/[*?[{\\]/.test(glob)) return (text) => text === glob;
   const { RE2JS, RE2JSException } = createRequire(import.meta.url)('re2js') as typeof import('re2js');
   try {
-    const compiled = RE2JS.compile(patternOfGlob(glob));
+    const compiled = recent.get(glob) ?? RE2JS.compile(patternOfGlob(glob));
+    recent.set(glob, compiled);
     return (text) => compiled.matches(text);
   } catch (error) {
     throw error instanceof RE2JSException ? new DisplayableError(`${quote(glob)} is not a valid glob`) : error;

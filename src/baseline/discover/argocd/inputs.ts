@@ -155,7 +155,7 @@ async function behindUnlessUntouched(
 
   const digest = async (sources: FetchedSource[]): Promise<string> => {
     const { plain, units } = await planApplication(sources, context);
-    return stringifyJson([plain.map(({ list }) => list), units.map((unit) => digestOf(unit, undefined))]);
+    return stringifyJson([plain.map(({ list }) => list), units.map((unit) => digestOf(unit))]);
   };
   const compare = async (): Promise<SyncState> => {
     const earlier = fetched.map(async (each, at): Promise<FetchedSource> => {
@@ -167,7 +167,7 @@ async function behindUnlessUntouched(
     return (await digest(await Promise.all(earlier))) === (await digest(fetched)) ? 'applied' : 'behind';
   };
   // The applied commit may be gone after a forced push, which is a move too.
-  return deriveOnce(primaryOf(fetched).tree, [version, revisions], () =>
+  return deriveOnce(context.application, version, () =>
     compare().catch((error: unknown): SyncState => {
       if (!(error instanceof DisplayableError)) throw error;
       return 'behind';

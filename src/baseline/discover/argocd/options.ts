@@ -2,7 +2,7 @@
 
 import { DisplayableError } from '../../../util/errors.js';
 import { isObject, type Json, type JsonObject, listAt, mapValues, valueAt } from '../../../util/json.js';
-import type { SourceFiles } from '../../fetch/tree.js';
+import type { SourceFiles, TreeFile } from '../../fetch/tree.js';
 
 /** Argo CD's build environment. A hand-written source knows few of its variables, or none. */
 export type BuildEnvironment = Partial<Record<(typeof BUILD_VARIABLES)[number], string>>;
@@ -45,15 +45,19 @@ export async function withOverrides(
   appName?: string,
 ): Promise<JsonObject> {
   let merged = source;
-  for (const name of ['.argocd-source.yaml', ...(appName ? [`.argocd-source-${appName}.yaml`] : [])]) {
-    const file = files.findIn(directory, [name]);
-    if (!file) continue;
+  for (const file of overrideFilesIn(files, directory, appName)) {
     const overrides = (await files.documents(file))[0]?.value ?? {};
     if (!isObject(overrides)) throw new DisplayableError('the overrides must be a map', { file: file.path });
     merged = overlay(merged, overrides);
   }
   const { repoURL, path, chart, targetRevision } = source;
   return { ...merged, repoURL, path, chart, targetRevision };
+}
+
+/** The later file overrides the earlier one. */
+export function overrideFilesIn(files: SourceFiles, directory: string, appName?: string): TreeFile[] {
+  const names = ['.argocd-source.yaml', ...(appName ? [`.argocd-source-${appName}.yaml`] : [])];
+  return names.flatMap((name) => files.findIn(directory, [name]) ?? []);
 }
 
 /**

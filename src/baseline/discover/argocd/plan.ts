@@ -5,7 +5,7 @@ import { BUILT_IN, isCrd } from '../../../compare/schema/catalog.js';
 import { INSTANCE_LABEL } from '../../../kube/gitops-markers.js';
 import { keyOf, objectId } from '../../../kube/key.js';
 import { DisplayableError } from '../../../util/errors.js';
-import { type JsonObject, objectAt, stringAt } from '../../../util/json.js';
+import { type JsonObject, listAt, objectAt, stringAt } from '../../../util/json.js';
 import { looseText, quote } from '../../../util/text.js';
 import { splitJsonStream } from '../../../yaml/flow.js';
 import { appId } from '../../apps.js';
@@ -16,12 +16,14 @@ import { isUnder, resolveInside, SourceFiles, type Tree, type TreeFile } from '.
 import { readManifestFile } from '../../parse/manifest-file.js';
 import { helmUnit } from '../../render/helm.js';
 import { CHART_FILE } from '../../render/helm-chart.js';
+import { withoutHome } from '../../render/helm-layers.js';
 import { kustomizeUnit } from '../../render/kustomize.js';
 import { KUSTOMIZATION_FILES } from '../../render/kustomize-inputs.js';
 import { REMOTE_DIRECTORY } from '../../render/kustomize-remote.js';
 import type { RenderUnit } from '../../render/sandbox.js';
 import type { BuildPlan, PlainFiles } from '../../snapshot-builder.js';
 import { globMatcher } from './glob.js';
+import { placeOptions } from './helm-homes.js';
 import { chartSettings, type Repository } from './helm-options.js';
 import { kustomizationEdit } from './kustomize-options.js';
 import { type BuildEnvironment, checkOptions, isUnset, withOverrides } from './options.js';
@@ -61,7 +63,7 @@ export async function planApplication(
   context: PlanContext,
 ): Promise<BuildPlan & { plain: PlainFiles[]; units: RenderUnit[] }> {
   const primary = primaryOf(fetched).tree;
-  const sources = fetched.map((each) => ({ ...each, repository: repositoryOf(each, primary) }));
+  const sources = fetched.map((each, index) => ({ ...each, index, repository: repositoryOf(each, primary) }));
   const refs = new Map(
     sources.flatMap(({ source, repository }) => (source.ref ? [[`$${source.ref}`, repository] as const] : [])),
   );
@@ -93,7 +95,7 @@ function repositoryOf({ source, tree, revision }: FetchedSource, primary: Tree):
 }
 
 async function planSource(
-  fetched: FetchedSource,
+  fetched: FetchedSource & { index: number },
   { files, root }: Repository,
   refs: ReadonlyMap<string, Repository>,
   { application, settings, capabilities, fetcher }: PlanContext,
@@ -131,7 +133,19 @@ async function planSource(
     apiVersions: capabilities?.apiVersions,
     fetcher,
   };
-  return helmUnit(entry, files, chartSettings(options, { files, root, directory, refs, environment }, defaults));
+  const chartOptions = chartSettings(options, { files, root, directory, refs, environment }, defaults);
+  const inSpec = listAt(application, 'spec', 'sources').length > 0 ? ['sources', fetched.index] : ['source'];
+  const app = { id: appId(keyOf(application)), path: ['spec', ...inSpec, 'helm'] };
+  // With no source in Git, the primary one is an archive.
+  const isPackaged = typeOf(fetched.source) !== 'git' && root === '';
+  return helmUnit(entry, files, chartOptions, (layers) =>
+    placeOptions(isPackaged ? layers.map(withoutHome) : layers, {
+      files,
+      directory,
+      appName: instanceNameOf(application),
+      app,
+    }),
+  );
 }
 
 /** Options select their tool. Only without any do the files in the directory decide. */

@@ -16,11 +16,11 @@ import { quote } from '../../../util/text.js';
 import { derivedTree, filesOf } from '../../fetch/derived-tree.js';
 import { parentOf, SourceFiles, type Tree, UnreachableError } from '../../fetch/tree.js';
 import { CHART_FILE, type ChartFetcher, chartFileIn } from '../../render/helm-chart.js';
+import { mergeValues, parseValues } from '../../render/helm-values.js';
 import { cleanPath } from '../../source.js';
 import type { AppContext } from '../adapter.js';
 import { controllerFlag } from './controller.js';
 import { credentialsOf } from './credentials.js';
-import { mergeValues, parseValues } from './helm-release-values.js';
 import { permittedSourceKey, SOURCE_GROUP, sourceKey, splitRevision, treeOfSource } from './sources.js';
 
 export const HELM_CHART = { group: SOURCE_GROUP, kind: 'HelmChart' };

@@ -2,10 +2,9 @@
 
 import { isDeepStrictEqual } from 'node:util';
 import { isUnknown, UNKNOWN_VALUE } from '../../../compare/form.js';
-import { describeObject, keyOf } from '../../../kube/key.js';
+import { describeObject, keyOf, type ObjectKey } from '../../../kube/key.js';
 import { DisplayableError } from '../../../util/errors.js';
 import {
-  exactInteger,
   isObject,
   type Json,
   type JsonObject,
@@ -13,12 +12,12 @@ import {
   objectAt,
   objectsAt,
   type RawPath,
-  setOwn,
   stringAt,
   valueAt,
 } from '../../../util/json.js';
-import { parseDocuments } from '../../../yaml/parser-thread.js';
+import type { Layer } from '../../chart-values.js';
 import { mapLeaves, withIdentityOf } from '../../render/helm-unknown.js';
+import { mergeValues, parsePath, parseValue, parseValues, withValueAt } from '../../render/helm-values.js';
 import { type AppContext, ForbiddenError } from '../adapter.js';
 
 /** It stands in for a value that a checkout does not reveal. It is valid base64, and valid in a name. */
@@ -27,8 +26,10 @@ const PLACEHOLDER = 'unknown0';
 const MIN_SUBSTRING = 6;
 
 /** One entry of `valuesFrom`. It sets either a path, or else merges a whole file. */
-interface Layer {
+interface Reference {
   name: string;
+  key: ObjectKey;
+  valuesKey: string;
   isSecret: boolean;
   path?: RawPath;
   value: Json;
@@ -41,6 +42,8 @@ export interface ReleaseValues {
   isSecret: boolean;
   /** The objects that the values come from, the weakest first. */
   names: string[];
+  /** The same objects, except the Secrets. */
+  layers: Layer[];
 }
 
 export async function valuesOf(release: JsonObject, context: AppContext): Promise<ReleaseValues> {
@@ -48,7 +51,7 @@ export async function valuesOf(release: JsonObject, context: AppContext): Promis
   const hidden = layers.map((layer) =>
     layer.isSecret ? { ...layer, value: replaceLeaves(layer.value, decoyOf) } : layer,
   );
-  const filled = (list: Layer[], text: string): JsonObject =>
+  const filled = (list: Reference[], text: string): JsonObject =>
     replaceLeaves(merge(release, list), (leaf) => (isUnknown(leaf) ? text : leaf)) as JsonObject;
   const [values, decoys] = [filled(layers, PLACEHOLDER), filled(hidden, shifted(PLACEHOLDER))];
   return {
@@ -56,6 +59,22 @@ export async function valuesOf(release: JsonObject, context: AppContext): Promis
     decoys: isDeepStrictEqual(values, decoys) ? undefined : decoys,
     isSecret: layers.some(({ isSecret, value }) => isSecret && !isUnknown(value)),
     names: [...new Set([...layers.map(({ name }) => name), describeObject(keyOf(release))])],
+    layers: [
+      ...layers.filter(({ isSecret }) => !isSecret).map(asLayer),
+      {
+        name: describeObject(keyOf(release)),
+        values: objectAt(release, 'spec', 'values') ?? {},
+        home: { in: 'app', path: ['spec', 'values'], format: 'map' },
+      },
+    ],
+  };
+}
+
+function asLayer({ name, key, valuesKey, path, value }: Reference): Layer {
+  return {
+    name,
+    values: objectAt(withValueAt({}, path ?? [], value)) ?? {},
+    home: { in: { object: key }, path: ['data', valuesKey], format: path ? { at: path } : 'text' },
   };
 }
 
@@ -111,8 +130,12 @@ function containsSecret(text: string, secret: string): boolean {
   return false;
 }
 
-async function layersOf(release: JsonObject, references: readonly JsonObject[], context: AppContext): Promise<Layer[]> {
-  const layers: Layer[] = [];
+async function layersOf(
+  release: JsonObject,
+  references: readonly JsonObject[],
+  context: AppContext,
+): Promise<Reference[]> {
+  const layers: Reference[] = [];
   for (const reference of references) {
     const [kind = '', name = '', targetPath] = ['kind', 'name', 'targetPath'].map((field) =>
       stringAt(reference, field),
@@ -121,6 +144,8 @@ async function layersOf(release: JsonObject, references: readonly JsonObject[], 
     const valuesKey = stringAt(reference, 'valuesKey') || 'values.yaml';
     const layer = {
       name: describeObject(key),
+      key,
+      valuesKey,
       isSecret: kind === 'Secret',
       path: targetPath ? parsePath(targetPath) : undefined,
     };
@@ -159,19 +184,8 @@ function contentOf(object: JsonObject | undefined, key: string): Json | undefine
   );
 }
 
-/** The parser's own message is left out, since the text may be a Secret's. */
-export async function parseValues(text: string, title: string): Promise<JsonObject> {
-  const documents = await parseDocuments(text, title).catch((error: unknown) => {
-    if (!(error instanceof DisplayableError)) throw error;
-    throw new DisplayableError(`${title} is not valid YAML, at line ${error.place?.line ?? 1}`);
-  });
-  const value = documents[0]?.value ?? {};
-  if (!isObject(value) || documents.length > 1) throw new DisplayableError(`${title} must be one map of values`);
-  return value;
-}
-
 /** Inline values come last. Flux also merges them in before each `targetPath`, which decides what a later file changes. */
-function merge(release: JsonObject, layers: readonly Layer[]): JsonObject {
+function merge(release: JsonObject, layers: readonly Reference[]): JsonObject {
   const inline = objectAt(release, 'spec', 'values') ?? {};
   const merged = layers.reduce<JsonObject>(
     (values, { path, value }) =>
@@ -179,57 +193,6 @@ function merge(release: JsonObject, layers: readonly Layer[]): JsonObject {
     {},
   );
   return mergeValues(merged, inline) as JsonObject;
-}
-
-/** Maps are merged, and anything else is replaced. A null stays, so that Helm removes the chart's default. */
-export function mergeValues(base: Json | undefined, over: Json): Json {
-  if (!isObject(base) || !isObject(over)) return over;
-  return { ...base, ...mapValues(over, (value, key) => mergeValues(valueAt(base, key), value)) };
-}
-
-function withValueAt(parent: Json | undefined, [step, ...rest]: RawPath, value: Json): Json {
-  if (step === undefined) return value;
-  if (typeof step === 'string') {
-    const copy = { ...objectAt(parent) };
-    setOwn(copy, step, withValueAt(valueAt(parent, step), rest, value));
-    return copy;
-  }
-  const items = Array.isArray(parent) ? parent : [];
-  return Array.from({ length: Math.max(items.length, step + 1) }, (_, at) =>
-    at === step ? withValueAt(items[at], rest, value) : (items[at] ?? null),
-  );
-}
-
-/** Reads a path as `helm --set` does, such as `env[0].value` or `annotations.example\.com/team`. */
-function parsePath(text: string): RawPath {
-  return Array.from(text.matchAll(/\[(\d{1,5})\]|((?:\\.|[^.[\\])+)/g), ([, index, key = '']) =>
-    index ? Number(index) : withoutEscapes(key),
-  );
-}
-
-/** Reads a value as `helm --set` does, or as `--set-string` does if it is in quotes. */
-function parseValue(text: string, isLiteral: boolean, title: string): Json {
-  if (isLiteral) return text;
-  const isQuoted = /^(["'])(?:.*\1)?$/s.test(text);
-  const bare = isQuoted ? text.replace(/^["']+|["']+$/g, '') : text;
-  const list = /^\{([^}]*)\}$/.exec(bare)?.[1];
-  const items = (list ?? bare).split(/(?<=(?<!\\)(?:\\\\)*),/).map(withoutEscapes);
-  if (list === undefined && (items.length > 1 || bare.startsWith('{')))
-    throw new DisplayableError(
-      `Flux reads ${title} as more than one value; escape its commas and braces, or set literal: true`,
-    );
-  const typed = items.map((item) => (isQuoted ? item : typedValue(item)));
-  return list === undefined ? (typed[0] ?? null) : typed;
-}
-
-function withoutEscapes(text: string): string {
-  return text.replace(/\\(.?)/gs, '$1');
-}
-
-function typedValue(text: string): Json {
-  if (/^(?:true|false|null)$/i.test(text)) return JSON.parse(text.toLowerCase()) as Json;
-  const integer = /^(?:0|[+-]\d+|[1-9]\d*)$/.test(text) ? BigInt(text) : undefined;
-  return integer !== undefined && BigInt.asIntN(64, integer) === integer ? exactInteger(integer) : text;
 }
 
 function replaceLeaves(value: Json, replace: (leaf: Json) => Json): Json {

@@ -18,13 +18,15 @@ import type { Document } from '../../../yaml/parser-thread.js';
 import type { App, SyncState } from '../../apps.js';
 import { type ChartSettings, helmUnit, NOT_COMPARED } from '../../render/helm.js';
 import { chartFileIn } from '../../render/helm-chart.js';
+import { type PlaceLayers, withoutHome } from '../../render/helm-layers.js';
+import { mergeValues } from '../../render/helm-values.js';
 import { kustomizeInMemory } from '../../render/kustomize.js';
 import type { Sandbox } from '../../render/sandbox.js';
 import type { AppAdapter, AppContext, AppInputs } from '../adapter.js';
 import { inputsOfRelease, latestVersions, readRelease, type StoredRelease } from '../helm/stored-release.js';
 import { serviceAccountOf } from './controller.js';
 import { chartOf, dependencyFetcher, filesOfChart, HELM_CHART, HELM_REPOSITORY } from './helm-release-chart.js';
-import { mergeValues, secretsIn, valuesOf, withoutSecrets } from './helm-release-values.js';
+import { secretsIn, valuesOf, withoutSecrets } from './helm-release-values.js';
 import { SOURCE_KINDS, sourcesBehind } from './sources.js';
 import { ignoreRulesOf, inventoryOf, readyOf } from './status.js';
 
@@ -119,7 +121,7 @@ async function renderedInputs(release: JsonObject, context: AppContext): Promise
   if (containsUnknown(spec) || isUnknown(inline))
     throw new DisplayableError('its spec uses a variable whose value is not known here');
   const chart = await chartOf(release, context);
-  const { values, decoys, isSecret, names } = await valuesOf(release, context);
+  const { values, decoys, isSecret, names, layers } = await valuesOf(release, context);
   const capabilities = await context.capabilities();
   const namespace = stringAt(spec, 'targetNamespace') || keyOf(release).namespace;
   const name = names.join(', ');
@@ -153,7 +155,12 @@ async function renderedInputs(release: JsonObject, context: AppContext): Promise
     plan: async (tree = chart.tree) => {
       const files = await filesOfChart(chart, tree);
       const fetcher = dependencyFetcher(chart, context);
-      const unit = await helmUnit(chartFileIn(files, chart.directory), files, { ...settings, fetcher });
+      // Flux may not package a chart again until its version changes, so an edit to its files could have no effect.
+      const place: PlaceLayers = async (own) => [
+        ...own.filter(({ isDefault }) => isDefault).map(withoutHome),
+        ...layers,
+      ];
+      const unit = await helmUnit(chartFileIn(files, chart.directory), files, { ...settings, fetcher }, place);
       if (chart.valuesFiles.length > 0) unit.rendering.values = [...chart.valuesFiles, name];
       return { units: [unit] };
     },

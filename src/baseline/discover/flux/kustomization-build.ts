@@ -27,7 +27,7 @@ export async function buildUnit(
   const spec = objectAt(resource, 'spec') ?? {};
   const files = new SourceFiles(tree);
   const directory = posix.resolve('/', stringAt(spec, 'path') ?? '').slice(1);
-  if (directory && !tree.files.some(({ path }) => path.startsWith(`${directory}/`)))
+  if (directory && files.under(directory).every(({ path }) => path === directory))
     throw new DisplayableError(`${tree.revision.location} has no directory ${quote(directory)}`);
 
   const entry = files.findIn(directory, KUSTOMIZATION_FILES);
