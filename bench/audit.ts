@@ -19,9 +19,13 @@ const MAX_BACKLOG = 1000;
 const NEWLINE = 10;
 
 export async function auditMemory({ directory }: Rig): Promise<Figure[]> {
-  const files = await Promise.all(
-    Array.from({ length: REPLICAS }, (_, replica) => writeLog(join(directory, `${replica}.jsonl`), replica)),
-  );
+  const writeLogs = (name: string, eventAt: (index: number) => AdmissionEvent): Promise<string[]> =>
+    Promise.all(
+      Array.from({ length: REPLICAS }, (_, replica) =>
+        writeLog(join(directory, `${name}-${replica}.jsonl`), replica, eventAt),
+      ),
+    );
+  const files = await writeLogs('usual', sampleEvent);
   const bytes = (await Promise.all(files.map((file) => stat(file)))).reduce((sum, { size }) => sum + size, 0);
   const figures: Figure[] = [{ measure: 'input', value: `${EVENTS} events, ${Math.round(bytes / 2 ** 20)} MiB` }];
   const runs: [args: string[], minimumLines: number][] = [
@@ -32,7 +36,8 @@ export async function auditMemory({ directory }: Rig): Promise<Figure[]> {
     [['verify'], REPLICAS],
   ];
   for (const [args, minimumLines] of runs) figures.push(await measureListing(args, files, minimumLines));
-  return figures;
+  const distinct = await measureListing(['list', '--summary'], await writeLogs('distinct', distinctEvent), 1000);
+  return [...figures, { ...distinct, measure: `${distinct.measure}, every user and object distinct` }];
 }
 
 /** The output is counted, and not kept. */
@@ -59,16 +64,28 @@ export async function measureListing(
   };
 }
 
-async function writeLog(path: string, replica: number): Promise<string> {
+async function writeLog(path: string, replica: number, eventAt: (index: number) => AdmissionEvent): Promise<string> {
   const file = await LogFile.open(path, { maxBytes: Infinity, keep: undefined });
   const fail = (_: unknown, error: unknown): void => assert.ifError(error);
   const writer = new AuditWriter(file, undefined, { unwritten: fail, unrotated: assert.ifError });
   for (let index = replica; index < EVENTS; index += REPLICAS) {
-    writer.write(sampleEvent(index));
+    writer.write(eventAt(index));
     while (writer.backlog > MAX_BACKLOG) await setImmediate();
   }
   await writer.close();
   return path;
+}
+
+/** No two events share a user or an object, and every other one is a manual change that was admitted. */
+function distinctEvent(index: number): AdmissionEvent {
+  const event = sampleEvent(index);
+  return {
+    ...event,
+    decision: index % 2 ? 'annotate' : 'allow',
+    reason: index % 2 ? 'manual-change' : 'gitops',
+    user: { username: `system:serviceaccount:preview-${index}:deployer`, groups: [] },
+    resource: { ...event.resource, namespace: `preview-${index}` },
+  };
 }
 
 /** 2,000 objects, each changed by a controller and by several of 70 people. */

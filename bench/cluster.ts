@@ -2,7 +2,6 @@
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Api } from '../dist/cluster/client.js';
-import { findConnection } from '../dist/cluster/kubeconfig.js';
 import { ControlPlane } from '../dist/control-plane/control-plane.js';
 import type { Daemon } from '../dist/control-plane/daemon.js';
 import { ensurePrograms } from '../dist/control-plane/programs.js';
@@ -15,7 +14,7 @@ export class Rig {
 
   constructor(readonly directory: string) {}
 
-  keep<T extends Daemon | ControlPlane>(server: T): T {
+  keep<T extends { stop(): unknown }>(server: T): T {
     this.running.push(server);
     return server;
   }
@@ -31,14 +30,7 @@ export class Rig {
 
   /** Acts as the cluster admin, or as another user with admin rights. */
   async api({ kubeconfig }: ControlPlane, as?: string): Promise<Api> {
-    const connection = await findConnection({ kubeconfig });
-    if (!connection) throw new Error('the control plane has no kubeconfig');
-    const identity = as && { 'impersonate-user': as, 'impersonate-group': 'system:masters' };
-    const api = new Api({
-      ...connection,
-      authorise: (request) =>
-        connection.authorise(Object.assign(request, { headers: { ...request.headers, ...identity } })),
-    });
+    const api = await Api.require({ kubeconfig, ...(as && { as, asGroup: ['system:masters'] }) });
     this.running.push({ stop: () => api.close() });
     return api;
   }
@@ -99,8 +91,8 @@ export function setImage(api: Api, path: string, image: string, manager: string)
   });
 }
 
-/** Returns the gate's resident memory: VmRSS is the present figure, and VmHWM the peak. */
-export function mebibytesOf(gate: GateProcess, field: 'VmRSS' | 'VmHWM'): number {
-  const status = readFileSync(`/proc/${gate.daemon.pid}/status`, 'utf8');
+/** Returns a server's resident memory: VmRSS is the present figure, and VmHWM the peak. */
+export function mebibytesOf({ daemon }: { daemon: Daemon }, field: 'VmRSS' | 'VmHWM'): number {
+  const status = readFileSync(`/proc/${daemon.pid}/status`, 'utf8');
   return Number(new RegExp(`${field}:\\s*(\\d+)`).exec(status)?.[1]) / 1024;
 }

@@ -29,10 +29,11 @@ export async function diffAgainstKubectl(rig: Rig): Promise<Figure[]> {
   assert.equal((await kubectl('set', 'image', `deployment/${nameOf(1)}`, 'app=changed:1')).status, 0);
   assert.equal((await kubectl('set', 'env', `deployment/${nameOf(2)}`, 'ADDED_BY_HAND=1')).status, 0);
 
+  // kubectl takes most of a minute, so it runs once, between our runs.
   const theirs: Timed[] = [];
   const ours: Timed[] = [];
-  for (let round = 0; round < ROUNDS; round++) {
-    theirs.push(await kubectl('diff', '-f', apps));
+  while (ours.length < 2 * ROUNDS + 1) {
+    if (ours.length === ROUNDS) theirs.push(await kubectl('diff', '-f', apps));
     ours.push(await driftgateDiff(repo, cluster.kubeconfig, FEW - 2));
   }
   for (const { status, stderr } of [...theirs, ...ours]) assert.equal(status, 1, stderr);
@@ -44,7 +45,7 @@ export async function diffAgainstKubectl(rig: Rig): Promise<Figure[]> {
   return [
     { measure: `kubectl diff, ${FEW} Deployments`, value: describe(theirs) },
     { measure: `driftgate diff, ${FEW} Deployments`, value: describe(ours) },
-    atLeast('times faster', secondsOf(theirs) / secondsOf(ours), 20),
+    atLeast('times faster', secondsOf(theirs) / secondsOf(ours), 40),
   ];
 }
 

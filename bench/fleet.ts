@@ -46,10 +46,10 @@ export function sampleDeployment(index: number, namespace = 'default'): JsonObje
 }
 
 /** Adds Argo CD's marker and the annotation of a client-side apply. */
-export function asSynced(manifest: JsonObject, isMarked = true): JsonObject {
+export function asSynced(manifest: JsonObject, isMarked = true, app = 'shop'): JsonObject {
   const metadata = objectAt(manifest, 'metadata') ?? {};
   const marker = isMarked
-    ? { 'argocd.argoproj.io/tracking-id': `shop:apps/Deployment:${metadata.namespace}/${metadata.name}` }
+    ? { 'argocd.argoproj.io/tracking-id': `${app}:apps/Deployment:${metadata.namespace}/${metadata.name}` }
     : {};
   const applied = JSON.stringify({ ...manifest, metadata: { ...metadata, annotations: marker } });
   const annotations = { ...marker, 'kubectl.kubernetes.io/last-applied-configuration': applied };

@@ -14,25 +14,41 @@ import { listOfFixtures } from './fixtures.js';
 import { historyByDepth } from './history.js';
 import { largeReviews } from './large.js';
 import { longLists } from './lists.js';
+import { appsAgainstOneSource } from './many-apps.js';
 import type { Figure } from './measure.js';
-import { memoryOfRoles } from './memory.js';
+import { memoryOfRoles, soak, tenfold } from './memory.js';
+import { pageBySize } from './page.js';
 import { plansBySize } from './plan.js';
+import { oneCommit, secondDiff } from './renderings.js';
 import { admissionDuringScan } from './scan.js';
 import { snapshotsBySize } from './snapshot.js';
 import { startUp } from './start.js';
+import { syncsByArgoCd } from './sync.js';
+import { uiBySize } from './ui.js';
+import { editsToValues } from './values.js';
 import { writesThroughApiServer } from './write.js';
 
 const BENCHMARKS = new Map<string, (rig: Rig) => Promise<Figure[]>>([
   ['exactness', exactness],
   ['admission', admissionBesideRivals],
+  ['sync', syncsByArgoCd],
   ['write', writesThroughApiServer],
   ['size', decisionsBySize],
   ['reload', reloadOfOneFile],
   ['fixtures', listOfFixtures],
   ['memory', memoryOfRoles],
+  ['soak', soak],
+  ['tenfold-webhook', (rig) => tenfold(rig, 'webhook')],
+  ['tenfold-controller', (rig) => tenfold(rig, 'controller')],
+  ['tenfold-diff', (rig) => tenfold(rig, 'drifted')],
   ['scan', admissionDuringScan],
   ['diff', diffAgainstKubectl],
   ['diff-size', diffBySize],
+  ['apps', (rig) => appsAgainstOneSource(rig, 200)],
+  ['apps-size', (rig) => appsAgainstOneSource(rig, 2000)],
+  ['cache', (rig) => secondDiff(rig, 50, 3)],
+  ['cache-size', (rig) => secondDiff(rig, 500, 1)],
+  ['commit', (rig) => oneCommit(rig, 500)],
   ['lists', longLists],
   ['large', largeReviews],
   ['audit', auditMemory],
@@ -40,6 +56,9 @@ const BENCHMARKS = new Map<string, (rig: Rig) => Promise<Figure[]>>([
   ['snapshot', snapshotsBySize],
   ['plan', plansBySize],
   ['history', historyByDepth],
+  ['values', editsToValues],
+  ['ui', uiBySize],
+  ['page', pageBySize],
   ['start', startUp],
 ]);
 

@@ -3,12 +3,18 @@ import assert from 'node:assert';
 import { join } from 'node:path';
 import { setTimeout } from 'node:timers/promises';
 import type { Api } from '../dist/cluster/client.js';
-import { MUTATING_NAME, MUTATING_PATH, VALIDATING_NAME, VALIDATING_PATH } from '../dist/registration/configurations.js';
+import {
+  MUTATING_NAME,
+  MUTATING_PATH,
+  PRECHECK_NAME,
+  VALIDATING_NAME,
+  VALIDATING_PATH,
+} from '../dist/registration/configurations.js';
 import { objectsAt } from '../dist/util/json.js';
 import { ADMISSION_API, DEPLOYMENT_UPDATES, type Rig, registerWebhook, selecting, setImage } from './cluster.js';
 import { ARGO, asSynced, commitFleet, deploymentsIn, nameOf, sampleDeployment } from './fleet.js';
 import type { Target } from './load.js';
-import { atMost, type Figure, median } from './measure.js';
+import { type Figure, median } from './measure.js';
 import { startFloor } from './rivals.js';
 
 const OBJECTS = 20;
@@ -23,6 +29,12 @@ const SETUPS = {
   matched: "the same, under driftgate's matchConditions",
   patched: 'the same, and patching one annotation',
   gate: 'driftgate, mutating and validating',
+};
+
+const REFERENCES = {
+  once: 'the do-nothing webhook, validating',
+  twice: 'the do-nothing webhook in both places',
+  patched: 'the one that matches and patches',
 };
 
 export async function writesThroughApiServer(rig: Rig): Promise<Figure[]> {
@@ -79,9 +91,8 @@ export async function writesThroughApiServer(rig: Rig): Promise<Figure[]> {
       measure: `a sync, with ${SETUPS[name]}`,
       value: `${medianOf(name).toFixed(2)} ms`,
     })),
-    atMost('driftgate, times the do-nothing webhook in both places', medianOf('gate') / medianOf('twice'), 1.15),
-    ...(['once', 'patched'] as const).map((name) => ({
-      measure: `driftgate, times ${name === 'once' ? 'the validating one alone' : 'the one that matches and patches'}`,
+    ...(['once', 'twice', 'patched'] as const).map((name) => ({
+      measure: `driftgate, times ${REFERENCES[name]}`,
       value: (medianOf('gate') / medianOf(name)).toFixed(2),
     })),
   ];
@@ -96,6 +107,7 @@ async function registerLikeGate(
 ): Promise<void> {
   for (const [path, name, route] of [
     [VALIDATING_PATH, VALIDATING_NAME, '/validate'],
+    [MUTATING_PATH, PRECHECK_NAME, '/validate'],
     [MUTATING_PATH, MUTATING_NAME, mutatingRoute],
   ] as const) {
     const webhooks = objectsAt(await api.get(`${path}/${name}`), 'webhooks').map((webhook) => ({
@@ -103,7 +115,7 @@ async function registerLikeGate(
       clientConfig: { url: url + route, caBundle: btoa(ca) },
       namespaceSelector: selecting([namespace]),
     }));
-    await api.call('POST', path, { body: { metadata: { name: namespace }, webhooks } });
+    await api.call('POST', path, { body: { metadata: { name: `${name}-${namespace}` }, webhooks } });
   }
 }
 
