@@ -1,6 +1,5 @@
-// The flag that names the API server's audit logs, and the memory that reading them may take.
+// The flag that names the API server's audit logs.
 import { accessSync, constants, existsSync, statSync } from 'node:fs';
-import { setFlagsFromString } from 'node:v8';
 import { Option } from 'commander';
 import { causeOf, DisplayableError } from '../util/errors.js';
 import { collect } from './flags.js';
@@ -35,9 +34,4 @@ export function separateTargets(words: readonly string[]): { files: string[]; ta
     }
   }
   return { files, targets: words.filter(isTarget) };
-}
-
-/** By default V8 lets the heap grow to four times the live data, and a long log or a large scan fills that with garbage. */
-export function limitHeapGrowth(): void {
-  setFlagsFromString('--heap-growing-percent=20');
 }

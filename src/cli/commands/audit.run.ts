@@ -16,7 +16,7 @@ import { parseGlob } from '../../util/glob.js';
 import { formatCsv, Table } from '../../util/table.js';
 import { plural, printable } from '../../util/text.js';
 import { writeYaml } from '../../yaml/write.js';
-import { limitHeapGrowth } from '../api-audit-logs.js';
+import { limitHeapGrowth } from '../heap.js';
 import { filesOrStdin } from '../targets.js';
 import { EXIT, Progress, printJson, printLines, printNote, printStream } from '../terminal.js';
 

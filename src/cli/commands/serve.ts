@@ -130,8 +130,7 @@ export function serveCommand(program: Command): Command {
     const signal = stopSignal(['SIGINT', 'SIGTERM']);
     // SIGHUP reopens the audit log. Until that is open, the signal must not end the process either.
     process.on('SIGHUP', () => {});
-    // By default V8 lets the heap grow to four times the live data, most of which is the baseline.
-    (await import('node:v8')).setFlagsFromString('--heap-growing-percent=40');
+    (await import('../heap.js')).limitHeapGrowth();
     const [{ serve }, { configure, fetchOptionsIn, isDiscovering }] = await Promise.all([
       import('../../runtime/serve.js'),
       import('../session.js'),

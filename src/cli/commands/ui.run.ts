@@ -13,7 +13,7 @@ import { untilStopped } from '../../util/async.js';
 import { causeOf, DisplayableError } from '../../util/errors.js';
 import { maskText } from '../../util/redact.js';
 import { quote } from '../../util/text.js';
-import { limitHeapGrowth } from '../api-audit-logs.js';
+import { limitHeapGrowth } from '../heap.js';
 import { invocationOf } from '../invocation.js';
 import {
   discoverApps,
