@@ -1,7 +1,7 @@
 // Terminal output, prompts and exit statuses.
 import { createInterface } from 'node:readline';
 import { DisplayableError } from '../util/errors.js';
-import { stringifyJson } from '../util/json.js';
+import { indentedJsonPieces, stringifyJson } from '../util/json.js';
 import { mayDrawLine } from '../util/lent-terminal.js';
 import { printable } from '../util/text.js';
 
@@ -14,7 +14,21 @@ export function printLines(lines: readonly string[]): void {
 }
 
 export function printJson(value: unknown): void {
-  process.stdout.write(`${stringifyJson(value, 2).replace(/[^ -~\n]+/g, printable)}\n`);
+  process.stdout.write(`${printableJson(stringifyJson(value, 2))}\n`);
+}
+
+/** Prints the same as `printJson`, for a report whose text would take more memory than its data. */
+export function printLongJson(report: object): Promise<void> {
+  return printStream(
+    (function* () {
+      for (const piece of indentedJsonPieces(report)) yield printableJson(piece);
+      yield '\n';
+    })(),
+  );
+}
+
+function printableJson(text: string): string {
+  return text.replace(/[^ -~\n]+/g, printable);
 }
 
 /** Escapes control characters only on a terminal, because `git apply` needs the context lines unchanged. */

@@ -135,6 +135,27 @@ export function stringifyJson(value: unknown, indent?: number): string {
   }
 }
 
+const ITEMS_PER_PIECE = 100;
+
+/** The pieces join to `stringifyJson(object, 2)`. A report's long lists are then never in memory as one text. */
+export function* indentedJsonPieces(object: object): Generator<string> {
+  let opening = '{';
+  for (const [key, value] of Object.entries(object).filter(([, each]) => each !== undefined)) {
+    const memberOf = (part: unknown): string => stringifyJson({ [key]: part }, 2).slice('{'.length, -'\n}'.length);
+    if (!Array.isArray(value) || value.length <= ITEMS_PER_PIECE) yield opening + memberOf(value);
+    else {
+      const [head, tail] = [`\n  ${JSON.stringify(key)}: [`, '\n  ]'];
+      for (let at = 0; at < value.length; at += ITEMS_PER_PIECE) {
+        const items = memberOf(value.slice(at, at + ITEMS_PER_PIECE)).slice(head.length, -tail.length);
+        yield (at === 0 ? opening + head : ',') + items;
+      }
+      yield tail;
+    }
+    opening = ',';
+  }
+  yield opening === '{' ? '{}' : '\n}';
+}
+
 export function parseJsonObject(text: string): JsonObject {
   const value = parseJson(text);
   if (!isObject(value)) throw new DisplayableError('not a JSON object');

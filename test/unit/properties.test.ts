@@ -14,7 +14,7 @@ import { resolveRepository, splitImage } from '../../src/kube/image.js';
 import { apiVersionOf } from '../../src/kube/key.js';
 import { formatQuantity, parseQuantity } from '../../src/kube/quantity.js';
 import { DisplayableError } from '../../src/util/errors.js';
-import { parseJson, stringifyJson } from '../../src/util/json.js';
+import { indentedJsonPieces, parseJson, stringifyJson } from '../../src/util/json.js';
 import { jsonString } from '../../src/util/text.js';
 import { lineOf, linesAt, packLines } from '../../src/yaml/lines.js';
 import { readDocuments } from '../../src/yaml/read.js';
@@ -375,4 +375,17 @@ describe('the gate', () => {
     );
     expect([...outcomes]).toEqual(expect.arrayContaining(['manual-change', 'matches-git', 'no-change']));
   });
+});
+
+test('the pieces of a report join to its indented JSON, and none holds a long list whole', () => {
+  const item = fc.oneof(fc.jsonValue({ maxDepth: 2 }), fc.bigInt(), fc.constant(undefined));
+  const list = fc.tuple(item, fc.constantFrom(0, 1, 100, 101, 200, 250)).map(([each, size]) => Array(size).fill(each));
+  fc.assert(
+    fc.property(fc.dictionary(fc.string(), fc.oneof(item, list), { maxKeys: 4 }), (report) => {
+      expect([...indentedJsonPieces(report)].join('')).toBe(stringifyJson(report, 2));
+    }),
+    seeded(200),
+  );
+  const pieces = [...indentedJsonPieces({ findings: Array(1000).fill('x') })];
+  expect(Math.max(...pieces.map((piece) => piece.split('x').length - 1))).toBe(100);
 });

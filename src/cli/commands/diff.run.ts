@@ -22,7 +22,7 @@ import { hasInfrastructure, type InfrastructureFlags } from '../infrastructure-f
 import { scanOnce } from '../scan-once.js';
 import type { ScanFlags, Scanned } from '../session.js';
 import type { SnapshotFlags } from '../snapshots.js';
-import { EXIT, printErrors, printJson, printNote, wantsColour } from '../terminal.js';
+import { EXIT, printErrors, printJson, printLongJson, printNote, wantsColour } from '../terminal.js';
 import { isBypass, unmergedIn, withoutFalseBypasses } from '../unmerged-branch.js';
 
 export interface DiffFlags extends ScanFlags, ApiAuditLogFlags, InfrastructureFlags, SnapshotFlags {
@@ -44,7 +44,7 @@ export async function diff(names: readonly string[], flags: DiffFlags, wantsClus
 
   // JSON keeps the order of the objects' names, which scripts may rely on.
   const shown = { ...report, findings: gravestFirst(report.findings) };
-  if (flags.output === 'json') printJson(report);
+  if (flags.output === 'json') await printLongJson(report);
   else if (flags.output === 'sarif') printJson(sarifOfReport(report, desired, checkoutOf(flags), packageVersion()));
   else if (flags.output === 'html') process.stdout.write(await toHtml(diffPage(shown, inSync, cluster)));
   else process.stdout.write(flags.output === 'markdown' ? formatMarkdown(shown) : formatText(shown, wantsColour()));
