@@ -1,4 +1,5 @@
 // The apps that GitOps controllers deploy, as plain data, and how an object finds its app.
+import { isDeepStrictEqual } from 'node:util';
 import {
   HELM_RELEASE_LABELS,
   HELM_RELEASE_NAME,
@@ -128,18 +129,21 @@ export function markersOf(object: JsonObject | undefined): string[] {
 export class Apps {
   private readonly byId: ReadonlyMap<string, AppState>;
   private readonly byMarker = new Map<string, AppState[]>();
-  private readonly byObject = new Map<string, AppState[]>();
+  /** The ids of the apps whose inventory lists each object. */
+  private readonly byObject: ReadonlyMap<string, readonly string[]>;
 
   constructor(
     readonly all: readonly AppState[] = [],
     /** Undefined if discovery is off. Otherwise, why some apps may be missing from the list. */
     readonly discoveryProblems?: readonly string[],
+    previous?: Apps,
   ) {
     this.byId = new Map(all.map((app) => [app.id, app]));
     for (const app of all) {
       for (const marker of app.markers) this.byMarker.set(marker, [...(this.byMarker.get(marker) ?? []), app]);
-      for (const id of app.inventory ?? []) this.byObject.set(id, [...(this.byObject.get(id) ?? []), app]);
     }
+    // An app's status changes all the time and its inventory seldom, and this index has an entry for every object.
+    this.byObject = previous && haveSameInventories(all, previous.all) ? previous.byObject : indexInventories(all);
   }
 
   get isDiscovering(): boolean {
@@ -152,7 +156,7 @@ export class Apps {
 
   /** Returns the apps whose inventory lists the object. More than one is a conflict. */
   listing(key: ObjectKey): readonly AppState[] {
-    return this.byObject.get(objectId(key)) ?? [];
+    return this.byObject.get(objectId(key))?.flatMap((id) => this.byId.get(id) ?? []) ?? [];
   }
 
   /** Returns the app that the object's marker names. Markers can be copied, so this alone proves no ownership. */
@@ -164,4 +168,20 @@ export class Apps {
   allMarkedOn(object: JsonObject | undefined): AppState[] {
     return this.all.length > 0 ? markersOf(object).flatMap((marker) => this.byMarker.get(marker) ?? []) : [];
   }
+}
+
+function haveSameInventories(apps: readonly AppState[], others: readonly AppState[]): boolean {
+  const isSame = ({ id, inventory }: AppState, at: number): boolean =>
+    id === others[at]?.id && isDeepStrictEqual(inventory, others[at].inventory);
+  return apps.length === others.length && apps.every(isSame);
+}
+
+function indexInventories(apps: readonly AppState[]): Map<string, readonly string[]> {
+  const index = new Map<string, readonly string[]>();
+  for (const { id, inventory = [] } of apps) {
+    // Nearly every object is in one inventory, so those of an app share one list.
+    const alone = [id];
+    for (const object of inventory) index.set(object, index.get(object)?.concat(id) ?? alone);
+  }
+  return index;
 }

@@ -187,6 +187,11 @@ export class Tracker implements SourceContext {
     return this.checkAll([this.stateNamed(name) ?? []].flat(), Infinity);
   }
 
+  /** Like `refreshSource`, for a caller that asks often and need not wait. An app that changes in flight loads again. */
+  async refreshUnlessLoading(name: string): Promise<void> {
+    if (!this.stateNamed(name)?.checking) await this.refreshSource(name);
+  }
+
   /** Like `refreshSource`, but does not settle for a check in flight, which may have begun before a push. */
   async refreshAnew(name: string): Promise<void> {
     await this.stateNamed(name)?.checking;
@@ -324,7 +329,9 @@ export class Tracker implements SourceContext {
     const all = [...this.appStates.values()].flatMap(({ source }) => (source instanceof AppSource ? source.state : []));
     const { apps } = this.current;
     const isSame = all.length === apps.all.length && all.every((app, index) => app === apps.all[index]);
-    return isSame && apps.discoveryProblems === this.discoveryProblems ? apps : new Apps(all, this.discoveryProblems);
+    return isSame && apps.discoveryProblems === this.discoveryProblems
+      ? apps
+      : new Apps(all, this.discoveryProblems, apps);
   }
 
   private async checkAll(states: readonly SourceState[], waitMs: number): Promise<void> {

@@ -66,6 +66,8 @@ export interface DetectionStatus {
 }
 
 const ROUND_MS = 500;
+/** While a fleet loads, every app has a problem. */
+const MAX_LOGGED_PROBLEMS = 20;
 
 /** One instance runs for one term as leader. */
 export class Detection {
@@ -203,14 +205,14 @@ export class Detection {
     this.last = { report: { summary, errors, coverage }, endedAt: Date.now(), seconds };
     this.isFailing = false;
     const unchecked = [...errors, ...warnings.filter(({ type }) => type === 'not-checked')];
-    const skipped = unchecked.length > 0 ? unchecked.map(({ message }) => message) : undefined;
+    const skipped = unchecked.length > 0 ? firstMessagesOf(unchecked) : undefined;
     if (hasChanged && summary.objects > 0) log.info({ ...summary, skipped, seconds: Math.round(seconds) }, 'scanned');
     const doubts = warnings
       .filter(({ type }) => type === 'not-ready' || type === 'pinned-revision')
       .map(describeWarning);
     for (const message of doubts.filter((each) => !this.doubts.includes(each))) log.warn(message);
     this.doubts = doubts;
-    const problems = this.errors().map(({ message }) => message);
+    const problems = firstMessagesOf(this.errors());
     if (problems.length > 0) this.errorLog.report('the scan is incomplete', new DisplayableError(problems.join('; ')));
     this.reports?.loop.trigger();
   }
@@ -245,4 +247,9 @@ export class Detection {
       log.info(fields, event.basis === 'rendered' ? 'restored from Git' : `restored to the ${event.basis} values`);
     else log.warn(fields, 'not restored');
   }
+}
+
+function firstMessagesOf(problems: readonly { message: string }[]): string[] {
+  const first = problems.slice(0, MAX_LOGGED_PROBLEMS).map(({ message }) => message);
+  return problems.length > first.length ? [...first, `and ${problems.length - first.length} more`] : first;
 }

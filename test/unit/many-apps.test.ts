@@ -1,8 +1,12 @@
 import { afterEach, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { Apps } from '../../src/baseline/apps.js';
 import { Blobs } from '../../src/baseline/fetch/blobs.js';
 import { Loading } from '../../src/cli/loading.js';
 import { printNote } from '../../src/cli/terminal.js';
+import { scheduleScans } from '../../src/drift/monitor/schedule.js';
+import { objectId } from '../../src/kube/key.js';
 import { Paced } from '../../src/util/paced.js';
+import { knowledge } from '../support/reviews.js';
 
 afterEach(() => {
   vi.useRealTimers();
@@ -40,6 +44,61 @@ describe('readers of one repository', () => {
   it("are not failed by another reader's damaged file", async () => {
     expect(await readAll(new Blobs(catFile), ['a'], ['damaged'])).toEqual([[OBJECTS.a], 'Error: inflate failed']);
   });
+});
+
+describe("the index of the apps' inventories", () => {
+  const [a, b] = ['a', 'b'].map((name) => ({ group: '', kind: 'ConfigMap', namespace: 'shop', name }));
+  const app = (id, keys, sync = 'applied') => ({ id, markers: [], inventory: keys.map(objectId), sync });
+  const listings = (apps) => [a, b].map((key) => apps.listing(key).map(({ id, sync }) => `${id} ${sync}`));
+  const before = new Apps([app('one', [a, b]), app('two', [b])], []);
+
+  it("outlasts a change of an app's status, and gives the new status", () => {
+    const after = new Apps([app('one', [a, b], 'behind'), app('two', [b])], [], before);
+    expect(after.byObject).toBe(before.byObject);
+    expect(listings(after)).toEqual([['one behind'], ['one behind', 'two applied']]);
+    expect(listings(before)).toEqual([['one applied'], ['one applied', 'two applied']]);
+  });
+
+  it.each([
+    ['an object moves', [app('one', [b]), app('two', [a])], [['two applied'], ['one applied']]],
+    ['an app is renamed', [app('one', [a, b]), app('new', [b])], [['one applied'], ['one applied', 'new applied']]],
+    ['an app is added', [...before.all, app('new', [a])], [['one applied', 'new applied'], listings(before)[1]]],
+  ])('is current after %s', (_, all, expected) => {
+    expect(listings(new Apps(all, [], before))).toEqual(expected);
+  });
+});
+
+it('a large fleet is planned again only after a pause, and then at its last state', async () => {
+  const clock = vi.spyOn(performance, 'now').mockReturnValue(0);
+  const base = knowledge();
+  const changed = () => ({ ...base, apps: { all: [{ inventory: { length: 100_000 } }] } });
+  const states = [changed()];
+  const planned = [];
+  let checked;
+  const monitor = {
+    desired: () => states.at(-1),
+    cover: async () => void planned.push(states.length),
+    scan: async () => ({}),
+    expireConflicts: () => checked(),
+    forgetRemoved() {},
+    close() {},
+  };
+  const twoChecks = async () => {
+    for (const _ of [1, 2]) await new Promise((resolve) => (checked = resolve));
+  };
+  const [stop, failed] = [new AbortController(), vi.fn()];
+  const running = scheduleScans(monitor, 600_000, { scanned() {}, failed }, stop.signal);
+  for (const now of [0, 4999]) {
+    clock.mockReturnValue(now);
+    states.push(changed());
+    await twoChecks();
+  }
+  expect(planned).toEqual([1, 2]);
+  clock.mockReturnValue(5000);
+  await twoChecks();
+  stop.abort();
+  await running;
+  expect([planned, failed.mock.calls]).toEqual([[1, 2, 3], []]);
 });
 
 it('a paced task runs at once, then once for all who ask during its pause, or when it is hurried', async () => {

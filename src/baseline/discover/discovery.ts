@@ -74,7 +74,7 @@ export class Discovery {
       loop.trigger();
     };
     const reconcile = async (): Promise<number> => {
-      for (const name of await this.reconcile()) void this.tracker.refreshSource(name).catch(onError);
+      for (const name of await this.reconcile()) void this.tracker.refreshUnlessLoading(name).catch(onError);
       return pollMs;
     };
     const poll = async (): Promise<void> => {

@@ -18,6 +18,8 @@ const RETRY_MS = 5000;
 /** Watches are checked this often, because a kind may be installed or permitted later. */
 const COVER_MS = 30_000;
 const MIN_SCAN_GAP_MS = 1000;
+/** Planning goes through every object. Without this pause, a fleet that keeps changing would leave no time to load it. */
+const PLAN_PAUSE_MS_PER_OBJECT = 0.05;
 
 /** Resolves when `signal` fires, and never rejects. */
 export async function scheduleScans(
@@ -58,6 +60,7 @@ export async function scheduleScans(
   };
 
   let noticed = monitor.desired();
+  let pausedUntil = 0;
   monitor.onWatchRestart = scanning.trigger;
   void covering.run(0, signal, orRetry(cover), observer.failed);
   void repeat(
@@ -65,13 +68,21 @@ export async function scheduleScans(
     signal,
     () => {
       monitor.expireConflicts();
-      if (!isSameDesiredState(monitor.desired(), noticed)) covering.trigger();
+      if (performance.now() < pausedUntil || isSameDesiredState(monitor.desired(), noticed)) return;
       noticed = monitor.desired();
+      pausedUntil = performance.now() + PLAN_PAUSE_MS_PER_OBJECT * objectsIn(noticed);
+      covering.trigger();
     },
     observer.failed,
   );
   await untilStopped(signal);
   monitor.close();
+}
+
+/** An app that has not loaded yet has objects only in its inventory. */
+function objectsIn({ baseline, apps }: DesiredState): number {
+  const listed = apps.all.reduce((sum, { inventory = [] }) => sum + inventory.length, 0);
+  return Math.max(baseline.size, listed);
 }
 
 function touchedByCommit(monitor: Monitor): Set<string> {
