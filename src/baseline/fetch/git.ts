@@ -6,6 +6,7 @@ import { run } from '../../util/process.js';
 import { maskUrlCredentials } from '../../util/redact.js';
 import type { Revision } from '../declared.js';
 import { Blobs } from './blobs.js';
+import { CommitTimes } from './commit-times.js';
 import type { Submodule, Tree, TreeFile } from './tree.js';
 
 const GIT_TIMEOUT_MS = 120_000;
@@ -108,6 +109,7 @@ interface Listing {
 export async function commitTree(git: Git, at: Revision & { revision: string }): Promise<Tree> {
   const { revision } = at;
   const { files, badLinks, gitlinks } = await list(git, revision, revision, '');
+  const times = new CommitTimes(git.bytes.bind(git), revision);
   let submodules: Submodule[] | undefined;
   return {
     revision: at,
@@ -115,7 +117,7 @@ export async function commitTree(git: Git, at: Revision & { revision: string }):
     badLinks,
     read: (wanted) => git.blobs.read(wanted),
     head: ({ id }, bytes) => git.bytes(['cat-file', 'blob', id], undefined, bytes),
-    changedAt: (paths) => lastCommitTime(git, revision, paths),
+    changedAt: (paths) => times.changedAt(paths),
     submodules: async () => {
       const hasAny = gitlinks.size > 0 && files.some(({ path }) => path === '.gitmodules');
       submodules ??= hasAny ? await readSubmodules(git, revision, gitlinks) : [];
@@ -170,14 +172,4 @@ async function followLink(git: Git, revision: string, path: string): Promise<Lin
   const output = await git.bytes(['cat-file', '--batch-check', '--follow-symlinks'], `${revision}:${path}\n`);
   const [, id, type, size] = /^(\w+) (blob|tree) (\d+)\n$/.exec(output.toString()) ?? [];
   return id ? { id, size: Number(size), isDirectory: type === 'tree' } : undefined;
-}
-
-async function lastCommitTime(git: Git, revision: string, paths: readonly string[]): Promise<number | undefined> {
-  // Following only first parents dates a merged change by its merge commit.
-  const args = ['rev-list', '--max-count=1', '--first-parent', '--timestamp', '--stdin'];
-  const output = await git.bytes(
-    args,
-    `${[revision, '--', ...paths.filter((path) => !path.includes('\n'))].join('\n')}\n`,
-  );
-  return Number.parseInt(output.toString(), 10) * 1000 || undefined;
 }
