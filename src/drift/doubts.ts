@@ -99,6 +99,8 @@ function doubtsAmong(drift: readonly Change[], excused: readonly Change[], evide
     const { path } = change;
     if (evidence.recordOf(path) || mayBeAllocated(path, live, git, catalog.kind(declared.key))) return false;
     if (evidence.writtenInGit(path).some(containsUnknown)) return false;
+    // The server stored what the last sync sent, and Git has moved on. Otherwise each commit would cost a dry run.
+    if (evidence.app?.sync === 'behind' && change.type === 'altered' && evidence.wasApplied(change)) return false;
     const owner = evidence.ownerOf(change);
     if (!owner || isSyncing(evidence.roleOf(owner)) || writesManifests(owner)) return true;
     // Where no known tool applies the object, an unknown one does.

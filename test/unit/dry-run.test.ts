@@ -2,7 +2,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ApiError } from '../../src/cluster/client.js';
 import { Doubts } from '../../src/drift/doubts.js';
-import { serverApplied, withData } from '../support/applied.js';
+import { clientApplied, serverApplied, withData } from '../support/applied.js';
 import { MemoryCluster, scanOf, startMonitor } from '../support/memory-cluster.js';
 import { configMap, secret, withMetadata } from '../support/objects.js';
 import { knowledge } from '../support/reviews.js';
@@ -61,6 +61,18 @@ test.each([
 ])('%s', async (_, live, answers, expected, requests) => {
   const { asked, doubts } = server(answers);
   expect([(await outcomeOf([live], [GIT], doubts)).join(), asked.join(' ')]).toEqual([expected, requests]);
+});
+
+test.each([
+  ['the last sync sent the live value', 'behind', 'red', ['pending-sync'], ''],
+  ['a webhook may have made the live value', 'behind', 'green', [], 'create'],
+  ['the sync state is not known', 'unknown', 'red', [], 'create'],
+])('a commit that changes a value, where %s', async (_, sync, applied, causes, requests) => {
+  const { asked, doubts } = server({ create: storing({ colour: 'red' }) });
+  const live = { ...clientApplied({ ...GIT, data: { colour: applied } }), data: { colour: 'red' } };
+  const desired = knowledge({ apps: [{ git: [GIT], lists: [GIT], sync }] });
+  const { findings } = await scanOf(new MemoryCluster([live]), desired, { doubts });
+  expect([findings.map(({ cause }) => cause), asked.join(' ')]).toEqual([causes, requests]);
 });
 
 test('a Secret is never sent', async () => {
