@@ -10,6 +10,7 @@ import {
   TRACKING_ID,
 } from '../kube/gitops-markers.js';
 import { describeObject, type ObjectKey, objectId } from '../kube/key.js';
+import { indexByEach } from '../util/collections.js';
 import type { JsonObject } from '../util/json.js';
 
 /** What an object is compared against, the best first. */
@@ -143,7 +144,13 @@ export class Apps {
       for (const marker of app.markers) this.byMarker.set(marker, [...(this.byMarker.get(marker) ?? []), app]);
     }
     // An app's status changes all the time and its inventory seldom, and this index has an entry for every object.
-    this.byObject = previous && haveSameInventories(all, previous.all) ? previous.byObject : indexInventories(all);
+    this.byObject =
+      previous && haveSameInventories(all, previous.all)
+        ? previous.byObject
+        : indexByEach(
+            all.map(({ id }) => id),
+            (id) => this.byId.get(id)?.inventory ?? [],
+          );
   }
 
   get isDiscovering(): boolean {
@@ -174,14 +181,4 @@ function haveSameInventories(apps: readonly AppState[], others: readonly AppStat
   const isSame = ({ id, inventory }: AppState, at: number): boolean =>
     id === others[at]?.id && isDeepStrictEqual(inventory, others[at].inventory);
   return apps.length === others.length && apps.every(isSame);
-}
-
-function indexInventories(apps: readonly AppState[]): Map<string, readonly string[]> {
-  const index = new Map<string, readonly string[]>();
-  for (const { id, inventory = [] } of apps) {
-    // Nearly every object is in one inventory, so those of an app share one list.
-    const alone = [id];
-    for (const object of inventory) index.set(object, index.get(object)?.concat(id) ?? alone);
-  }
-  return index;
 }

@@ -2,10 +2,12 @@
 import type { Catalog } from '../compare/schema/catalog.js';
 import { describeObject, keyOf, kindId, type ObjectKey, objectId } from '../kube/key.js';
 import { scaleTargetOf } from '../kube/workloads.js';
+import { indexByEach } from '../util/collections.js';
 import { DisplayableError, formatPlace } from '../util/errors.js';
 import type { JsonObject } from '../util/json.js';
 import type { Apps } from './apps.js';
 import { type Declared, type DeclaredRef, definitionOf, type Revision, type Snapshot } from './declared.js';
+import { filesReadBy } from './declared-files.js';
 
 /** Two manifests that declare the same object. The one that comes first in the configuration is used. */
 export interface Conflict {
@@ -49,7 +51,6 @@ class SourceIndex {
   /** One placement of each kind, which shows the scope that the kind had then. */
   private readonly kinds = new Map<string, Placement>();
   private readonly placements = new Map<JsonObject, Placement>();
-  private files: ReadonlySet<string> | undefined;
 
   /** A commit changes few manifests, so the placements of the others are taken from `previous`. */
   constructor(
@@ -78,16 +79,6 @@ class SourceIndex {
     }
   }
 
-  reads(file: string): boolean {
-    if (!this.files) {
-      const origins = this.snapshot.manifests.flatMap(({ origin }) => (origin.type === 'file' ? origin : []));
-      const renderings = [...new Set(origins.flatMap(({ rendering }) => rendering ?? []))];
-      const inputs = renderings.flatMap(({ inputs, values = [] }) => [...inputs, ...values]);
-      this.files = new Set([...origins.map(({ file }) => file), ...inputs]);
-    }
-    return this.files.has(file);
-  }
-
   isValidUnder(catalog: Catalog): boolean {
     return [...this.kinds.values()].every(({ key, namespaced }) => catalog.kind(key)?.namespaced === namespaced);
   }
@@ -100,7 +91,8 @@ export class Baseline {
   private readonly ifClusterScoped: ReadonlyMap<string, Declared>;
   private readonly autoscaled: ReadonlySet<string>;
   private readonly broken: ReadonlyMap<string, DeclaredRef>;
-  private readonly readers = new Map<string, string[]>();
+  /** The sources that read each path, in whichever repository. It is made when first needed. */
+  private readers: Map<string, readonly Snapshot[]> | undefined;
 
   private constructor(
     private readonly indexes: ReadonlyMap<string, SourceIndex>,
@@ -200,14 +192,11 @@ export class Baseline {
 
   /** Returns the sources that make objects from a file of this repository, apart from those that declare this object. */
   otherReadersOf(file: string, { location, ref, revision }: Revision, { key, source }: Declared): string[] {
-    const id = JSON.stringify([location, ref, revision, file]);
     const isHere = (other: Revision): boolean =>
       other.location === location && (other.ref === ref || other.revision === revision);
-    const readers =
-      this.readers.get(id) ??
-      [...this.indexes].flatMap(([name, index]) => (isHere(index.snapshot.source) && index.reads(file) ? name : []));
-    this.readers.set(id, readers);
-    const others = readers.filter((name) => name !== source.name);
+    this.readers ??= indexByEach(this.snapshots, (snapshot) => new Set(filesReadBy(snapshot)));
+    const readers = this.readers.get(file)?.map((snapshot) => snapshot.source) ?? [];
+    const others = readers.flatMap((each) => (each.name !== source.name && isHere(each) ? each.name : []));
     if (others.length === 0) return others;
     const declaring = this.findAll(key).map((each) => each.source.name);
     return others.filter((name) => !declaring.includes(name));

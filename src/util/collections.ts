@@ -19,3 +19,18 @@ export function sortedBy<T>(items: readonly T[], keyOf: (item: T) => string): T[
     .sort((a, b) => Number(a.key > b.key) - Number(a.key < b.key))
     .map(({ item }) => item);
 }
+
+/** Like `groupBy`, for items that each have many keys. */
+export function indexByEach<T>(items: readonly T[], keysOf: (item: T) => Iterable<string>): Map<string, readonly T[]> {
+  const index = new Map<string, T[]>();
+  for (const item of items) {
+    // Most keys have a single item, so they share this list, and it never grows.
+    const alone = [item];
+    for (const key of keysOf(item)) {
+      const earlier = index.get(key);
+      if (earlier && earlier.length > 1) earlier.push(item);
+      else index.set(key, earlier ? [...earlier, item] : alone);
+    }
+  }
+  return index;
+}

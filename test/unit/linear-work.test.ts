@@ -6,6 +6,7 @@ import { neat } from '../../src/compare/neat.js';
 import { BUILT_IN, Catalog } from '../../src/compare/schema/catalog.js';
 import { keyOf } from '../../src/kube/key.js';
 import { configMap, deployment, edited, withContainer } from '../support/objects.js';
+import { knowledge } from '../support/reviews.js';
 
 const listOf = (length, item) => Array.from({ length }, (_, index) => item(index));
 const growthOf = (work) => work(1000) / work(100);
@@ -61,4 +62,22 @@ test('a review masks the end of a text that is full of suspicious names, and a r
 test('a difference deep in a large value is still the part that is shown', () => {
   const shown = showValues(['old', 'new'].map((word) => `${'x'.repeat(50_000)}${word}${'y'.repeat(50_000)}`));
   expect(shown).toEqual(['old', 'new'].map((word) => `...${'x'.repeat(20)}${word}${'y'.repeat(71)}...`));
+});
+
+test('finding who else reads the file of each object does not ask every app each time', () => {
+  const reads = (length) => {
+    const apps = listOf(length, (index) => ({
+      name: `app-${index}`,
+      git: [configMap(`c${index}`)],
+      file: `${index >> 2}`,
+    }));
+    const { baseline } = knowledge({ apps });
+    let count = 0;
+    for (const snapshot of baseline.snapshots)
+      snapshot.source = new Proxy(snapshot.source, { get: (source, key) => ++count && source[key] });
+    const others = baseline.all().map((each) => baseline.otherReadersOf(each.origin.file, each.source, each));
+    expect(others[5]).toEqual([4, 6, 7].map((index) => `Application argocd/app-${index}`));
+    return count;
+  };
+  expect(growthOf(reads)).toBeLessThan(11);
 });
