@@ -145,6 +145,7 @@ export class SnapshotBuilder {
       const result = parsed.get(versionOf(part));
       return result && 'manifests' in result ? result.manifests : [];
     };
+    await setImmediate();
     const contents = combine ? { ...found, manifests: combine(manifestsOf) } : found;
     return setImmediate(this.snapshotOf(inputs, tree, salvage?.(contents) ?? contents, variables));
   }
