@@ -387,7 +387,7 @@ describeOnCluster('the chart', () =>
       expect(await sealed()).not.toContain('driftgate.dev/');
     });
 
-    test('deleting its namespace unregisters it too, even with the gate dead', { tags: 'long' }, async () => {
+    test('deleting its namespace unregisters it too, even with the gate dead', async () => {
       release.balancer.stop();
       release.balancer = undefined;
       await release.deploy('install', enforcing);
