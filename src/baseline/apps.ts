@@ -129,7 +129,7 @@ export function markersOf(object: JsonObject | undefined): string[] {
 
 export class Apps {
   private readonly byId: ReadonlyMap<string, AppState>;
-  private readonly byMarker = new Map<string, AppState[]>();
+  private readonly byMarker: ReadonlyMap<string, readonly AppState[]>;
   /** The ids of the apps whose inventory lists each object. */
   private readonly byObject: ReadonlyMap<string, readonly string[]>;
 
@@ -140,9 +140,7 @@ export class Apps {
     previous?: Apps,
   ) {
     this.byId = new Map(all.map((app) => [app.id, app]));
-    for (const app of all) {
-      for (const marker of app.markers) this.byMarker.set(marker, [...(this.byMarker.get(marker) ?? []), app]);
-    }
+    this.byMarker = indexByEach(all, ({ markers }) => markers);
     // An app's status changes all the time and its inventory seldom, and this index has an entry for every object.
     this.byObject =
       previous && haveSameInventories(all, previous.all)

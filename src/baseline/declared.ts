@@ -5,7 +5,7 @@ import { locate } from '../compare/locate.js';
 import type { Path } from '../compare/path.js';
 import type { ObjectKey } from '../kube/key.js';
 import type { FileProblem, Place } from '../util/errors.js';
-import type { Json, JsonObject, JsonScalar, RawPath } from '../util/json.js';
+import { type Json, type JsonObject, type JsonScalar, objectAt, type RawPath } from '../util/json.js';
 import { type Lines, placeOf } from '../yaml/lines.js';
 import type { Basis } from './apps.js';
 import type { ChartValues } from './chart-values.js';
@@ -226,4 +226,9 @@ export function definitionOf(declared: SourceManifest): Place | undefined {
 /** Returns where the manifest sets `path`, or undefined if it is in no file. `form` is its canonical form. */
 export function placeOfField({ origin }: SourceManifest, form: Fields, path: Path): Place | undefined {
   return origin.type === 'file' ? locate(form, origin, path) : undefined;
+}
+
+/** Returns the manifest with the namespace that it is deployed to, which it may leave out. */
+export function asInCluster({ key, manifest }: Pick<Declared, 'key' | 'manifest'>): JsonObject {
+  return { ...manifest, metadata: { ...objectAt(manifest, 'metadata'), namespace: key.namespace } };
 }

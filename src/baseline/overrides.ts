@@ -4,6 +4,7 @@ import { diff, touches, treeOf } from '../compare/diff.js';
 import type { Path } from '../compare/path.js';
 import type { Catalog } from '../compare/schema/catalog.js';
 import { type ObjectKey, objectId } from '../kube/key.js';
+import { listFirst } from '../util/text.js';
 import type { AppState, Override, OverrideEffect } from './apps.js';
 import type { Declared } from './declared.js';
 
@@ -39,10 +40,9 @@ export function effectThatAdds(app: AppState | undefined, key: ObjectKey): Overr
 
 /** Returns text such as `Application argocd/shop was rolled back to 3f9c2ab`. */
 export function describeOverride({ of, type, paths = [], revision = '' }: Override): string {
-  const more = paths.length > SHOWN_PATHS ? ` and ${paths.length - SHOWN_PATHS} more` : '';
   const short = revision.replace(/([\da-f]{7})[\da-f]{33,}/g, '$1');
   const deeds: Record<Override['type'], string> = {
-    edit: `was edited at ${paths.slice(0, SHOWN_PATHS).join(', ')}${more}`,
+    edit: `was edited at ${listFirst(paths, SHOWN_PATHS)}`,
     suspension: 'was suspended',
     'local-sync': 'was synced from local files',
     revision: short

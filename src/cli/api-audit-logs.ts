@@ -26,12 +26,14 @@ export function separateTargets(words: readonly string[]): { files: string[]; ta
   const isTarget = (word: string, index: number): boolean =>
     index > 0 && TARGET.test(word) && !LOG_NAME.test(word) && (!existsSync(word) || statSync(word).isDirectory());
   const files = words.filter((word, index) => !isTarget(word, index));
-  for (const file of files.filter((each) => each !== '-')) {
-    try {
-      accessSync(file, constants.R_OK);
-    } catch (error) {
-      throw new DisplayableError(`cannot read the log: ${causeOf(error)}`, { file });
-    }
-  }
+  for (const file of files.filter((each) => each !== '-')) requireReadableLog(file);
   return { files, targets: words.filter(isTarget) };
+}
+
+export function requireReadableLog(file: string): void {
+  try {
+    accessSync(file, constants.R_OK);
+  } catch (error) {
+    throw new DisplayableError(`cannot read the log: ${causeOf(error)}`, { file });
+  }
 }

@@ -55,6 +55,11 @@ export async function readConfigWithSource(flags: SourceFlags): Promise<Config> 
   return config;
 }
 
+/** With `--no-discover`, only a source can say what to compare. */
+export function readScanConfig(flags: SourceFlags): Promise<Config> {
+  return flags.discover === false ? readConfigWithSource(flags) : readConfig(flags);
+}
+
 /** With `--discover`, a local Git checkout is no source of its own. It stands in for the repository that it clones. */
 function checkoutIn({ discover, repo, ref, path }: SourceFlags): FetchOptions['checkout'] {
   return discover && repo && !path && existsSync(join(repo, '.git')) ? { path: repo, ref } : undefined;
@@ -207,7 +212,7 @@ export async function withSession<T>(
 ): Promise<T> {
   const selector = flags.selector === undefined ? undefined : parseSelector(flags.selector);
   const written = names.map(splitTarget);
-  const config = flags.discover === false ? await readConfigWithSource(flags) : await readConfig(flags);
+  const config = await readScanConfig(flags);
   const progress = new Progress();
 
   // The connection is made when it is first needed, so that a bad source is reported even with no cluster.

@@ -11,7 +11,7 @@ import { describeViolation } from '../guardrails/evaluate.js';
 import { describeObject } from '../kube/key.js';
 import { groupBy } from '../util/collections.js';
 import { formatPlace } from '../util/errors.js';
-import { plural } from '../util/text.js';
+import { listFirst, plural } from '../util/text.js';
 import { CAUSE_WORDS, TOLERATED_WORDS } from '../view/words.js';
 import { describeGap, describeLogsRead, describeWrite } from './api-audit.js';
 import {
@@ -171,8 +171,7 @@ function isNamed({ name, location }: SourceRevision): boolean {
 
 function describeShared(revision: string, sources: readonly SourceRevision[]): string {
   const names = sources.filter(isNamed).map(({ name }) => name);
-  const more = names.length > SHOWN_NAMES ? ` and ${names.length - SHOWN_NAMES} more` : '';
-  return names.length > 0 ? `${names.slice(0, SHOWN_NAMES).join(', ')}${more} from ${revision}` : revision;
+  return names.length > 0 ? `${listFirst(names, SHOWN_NAMES)} from ${revision}` : revision;
 }
 
 /** Counts the findings and violations, which cause exit status 1. Returns undefined if there are none. */

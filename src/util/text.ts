@@ -84,3 +84,8 @@ export function nearest(word: string, candidates: readonly string[]): string {
   const lower = candidates.map((candidate) => candidate.toLowerCase());
   return candidates[lower.indexOf(closest(word.slice(0, 100).toLowerCase(), lower))] ?? word;
 }
+
+/** Returns text such as `a, b and 3 more`. */
+export function listFirst(items: readonly string[], count: number): string {
+  return items.slice(0, count).join(', ') + (items.length > count ? ` and ${items.length - count} more` : '');
+}

@@ -3,8 +3,8 @@
 import { appKindOf } from '../../kube/app-kinds.js';
 import { optOutsIn } from '../../kube/gitops-markers.js';
 import { keyOf, type ObjectKey } from '../../kube/key.js';
-import { type JsonObject, objectAt } from '../../util/json.js';
-import type { Declared, Snapshot } from '../declared.js';
+import type { JsonObject } from '../../util/json.js';
+import { asInCluster, type Declared, type Snapshot } from '../declared.js';
 import type { DesiredState } from '../desired-state.js';
 import { isSettled } from '../owners.js';
 
@@ -23,7 +23,7 @@ export function appliedApps({ apps, baseline }: DesiredState): JsonObject[] {
 
 function asResource({ key, manifest }: Declared): JsonObject[] {
   if (!appKindOf(key) || optOutsIn(manifest).length > 0) return [];
-  return [{ ...manifest, metadata: { ...objectAt(manifest, 'metadata'), namespace: key.namespace } }];
+  return [asInCluster({ key, manifest })];
 }
 
 /** Returns all that decides what Git's version of these objects is, to be compared with an earlier answer. */

@@ -14,7 +14,7 @@ import {
   type Tree,
   type TreeFile,
 } from '../fetch/tree.js';
-import { KUSTOMIZATION_FILES } from '../render/kustomize-inputs.js';
+import { isKustomization, KUSTOMIZATION_FILES } from '../render/kustomize-inputs.js';
 
 export interface EntryPoints {
   /** For each cluster, the files and directories that are applied to it by hand or by a bootstrap. */
@@ -88,7 +88,7 @@ async function objectsIn(file: TreeFile, files: SourceFiles): Promise<JsonObject
 
 /** Resolves to a function that gives the outermost kustomizations' directories for a file, or else the file itself. */
 async function outermostKustomizations(files: SourceFiles): Promise<(path: string) => string[]> {
-  const kustomizations = files.tree.files.filter(({ path }) => KUSTOMIZATION_FILES.includes(posix.basename(path)));
+  const kustomizations = files.tree.files.filter(({ path }) => isKustomization(path));
   await files.preload(kustomizations);
   const users = new Map<string, string[]>();
   for (const file of kustomizations) {

@@ -1,7 +1,7 @@
 // Works out the files that a branch would have after a merge, as a code host does for a pull request.
 
 import { DisplayableError } from '../../util/errors.js';
-import { quote, shellWord } from '../../util/text.js';
+import { listFirst, quote, shellWord } from '../../util/text.js';
 import { type Git, GitError } from '../fetch/git.js';
 import type { Tree } from '../fetch/tree.js';
 import type { WorkingCopy } from './working-copy.js';
@@ -78,8 +78,7 @@ async function commitMerge(copy: WorkingCopy, commits: string[], [base = '', hea
     });
   const [isClean, tree = '', ...files] = output.toString().split('\0').filter(Boolean);
   if (isClean === '1') return copy.commit(tree, commits);
-  const more = files.length > SHOWN_CONFLICTS ? ` and ${files.length - SHOWN_CONFLICTS} more` : '';
-  const where = files.length > 0 ? ` in ${files.slice(0, SHOWN_CONFLICTS).join(', ')}${more}` : '';
+  const where = files.length > 0 ? ` in ${listFirst(files, SHOWN_CONFLICTS)}` : '';
   throw new DisplayableError(
     `${head} conflicts with ${base}${where}; run \`git merge ${shellWord(base)}\` and resolve that first`,
   );

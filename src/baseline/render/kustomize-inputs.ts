@@ -238,3 +238,7 @@ function children({ value, lines }: Located, name: string): Located[] {
         : [{ value: child, lines: linesAt(lines, [key]) }],
     );
 }
+
+export function isKustomization(path: string): boolean {
+  return KUSTOMIZATION_FILES.includes(posix.basename(path));
+}

@@ -1,11 +1,10 @@
 // Finds the overlays that use a file, among all the kustomizations of a repository. Most are deployed to other clusters.
 
-import { posix } from 'node:path';
 import { DisplayableError } from '../../util/errors.js';
 import type { SharedFile } from '../declared.js';
 import { isUnder, parentOf, resolveInside, type SourceFiles, type Tree, type TreeFile } from '../fetch/tree.js';
 import { MAX_SHARERS } from '../sharing.js';
-import { KUSTOMIZATION_FILES, referencesIn } from './kustomize-inputs.js';
+import { isKustomization, referencesIn } from './kustomize-inputs.js';
 
 const MAX_REMEMBERED = 20_000;
 const MAX_BYTES = 1024 * 1024;
@@ -53,10 +52,6 @@ class OverlayIndex {
     this.found.set(file, overlays);
     return overlays;
   }
-}
-
-function isKustomization(path: string): boolean {
-  return KUSTOMIZATION_FILES.includes(posix.basename(path));
 }
 
 async function referrersIn(files: SourceFiles): Promise<Map<string, string[]>> {

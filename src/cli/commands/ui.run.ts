@@ -1,7 +1,7 @@
 // Runs `ui`, which follows some clusters and audit logs, and serves the page until it is stopped.
 
 import { setMaxListeners } from 'node:events';
-import { accessSync, constants, existsSync, statSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { isOwnRotation } from '../../audit/rotated-files.js';
 import { Tracker } from '../../baseline/tracker.js';
 import { Api } from '../../cluster/client.js';
@@ -13,14 +13,14 @@ import { untilStopped } from '../../util/async.js';
 import { causeOf, DisplayableError } from '../../util/errors.js';
 import { maskText } from '../../util/redact.js';
 import { quote } from '../../util/text.js';
+import { requireReadableLog } from '../api-audit-logs.js';
 import { limitHeapGrowth } from '../heap.js';
 import { invocationOf } from '../invocation.js';
 import {
   discoverApps,
   fetchOptionsIn,
   isDiscovering,
-  readConfig,
-  readConfigWithSource,
+  readScanConfig,
   type ScanFlags,
   sourcesNamed,
 } from '../session.js';
@@ -36,7 +36,7 @@ export interface UiFlags extends Omit<ScanFlags, 'context'> {
 }
 
 export async function serveUi(flags: UiFlags): Promise<void> {
-  const config = flags.discover === false ? await readConfigWithSource(flags) : await readConfig(flags);
+  const config = await readScanConfig(flags);
   // A misconfigured source or a mistyped context would never recover, so it is refused at once.
   await (await Tracker.open(config, fetchOptionsIn(flags))).close();
   const clusters: ClusterInput[] = [];
@@ -102,11 +102,7 @@ function logFileIn(word: string, of: LogFile['of'], contexts: readonly string[])
     const known = contexts.map(quote).join(', ');
     throw new DisplayableError(`${quote(word)} is no file, and does not start with one of the contexts: ${known}`);
   }
-  try {
-    accessSync(path, constants.R_OK);
-  } catch (error) {
-    throw new DisplayableError(`cannot read the log: ${causeOf(error)}`, { file: path });
-  }
+  requireReadableLog(path);
   if (!statSync(path).isFile()) throw new DisplayableError('not a regular file; give a pipe as -', { file: path });
   return { path, of, context };
 }

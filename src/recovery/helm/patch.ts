@@ -1,13 +1,13 @@
 // Patches the values behind objects that Helm renders, and proves the patch by rendering the chart with it.
 
 import type { Assignment, Layer } from '../../baseline/chart-values.js';
-import { type Declared, describeRevision, renderingOf, type Snapshot } from '../../baseline/declared.js';
+import { asInCluster, describeRevision, renderingOf, type Snapshot } from '../../baseline/declared.js';
 import { mergeAll } from '../../baseline/render/helm-values.js';
 import { containsUnknown } from '../../compare/form.js';
 import { describeObject, keyOf } from '../../kube/key.js';
 import { groupBy } from '../../util/collections.js';
 import { DisplayableError } from '../../util/errors.js';
-import { type Json, type JsonObject, listAt, objectAt, stringifyJson } from '../../util/json.js';
+import { type Json, type JsonObject, listAt, stringifyJson } from '../../util/json.js';
 import { manifestOfApp } from '../app-manifest.js';
 import { editFile, type FileEdit, filesOf, patchOf } from '../file-patch.js';
 import {
@@ -81,10 +81,6 @@ function appInGit({ baseline, snapshot }: PatchJob): AppInGit {
   const { spec } = baseline.find(keyOf(resource))?.manifest ?? resource;
   const declared = configMapsOf({ spec }, namespace).flatMap((key) => baseline.find(key) ?? []);
   return { spec, objects: declared.map(asInCluster).filter((each) => !containsUnknown(each)) };
-}
-
-function asInCluster({ key, manifest }: Pick<Declared, 'key' | 'manifest'>): JsonObject {
-  return { ...manifest, metadata: { ...objectAt(manifest, 'metadata'), namespace: key.namespace } };
 }
 
 /** The patch to one place, and what the app is rendered with to prove it. */

@@ -2,12 +2,12 @@
 
 import type { Declared, FileOrigin } from '../../baseline/declared.js';
 import { HASHED_NAME } from '../../baseline/parse/sops.js';
+import { isKustomization } from '../../baseline/render/kustomize-inputs.js';
 import { keyOf } from '../../kube/key.js';
 import { isObject, type Json, type JsonObject, stringAt } from '../../util/json.js';
 import { rootIndexOf } from '../file-patch.js';
 import { documentsIn, NO_EDITS } from './draft.js';
 import { isBuiltIn } from './items.js';
-import { isKustomization } from './users.js';
 import type { Workspace } from './workspace.js';
 
 export class Subject {

@@ -1,12 +1,13 @@
 // Renders a draft, judges the result, and turns a draft that has passed into a patch.
 
-import { type Declared, definitionOf, describeRevision, type Snapshot } from '../../baseline/declared.js';
+import { asInCluster, type Declared, definitionOf, describeRevision, type Snapshot } from '../../baseline/declared.js';
 import { HASHED_NAME } from '../../baseline/parse/sops.js';
 import { maskedObject } from '../../compare/mask.js';
 import { describeObject, keyOf, type ObjectKey, objectId } from '../../kube/key.js';
 import { groupBy } from '../../util/collections.js';
-import { isObject, type Json, type JsonObject, mapStrings, objectAt, objectsAt, valueAlong } from '../../util/json.js';
+import { isObject, type Json, type JsonObject, mapStrings, objectsAt, valueAlong } from '../../util/json.js';
 import { editsBetween } from '../../util/json-patch.js';
+import { listFirst } from '../../util/text.js';
 import { editText, filesOf, patchOf, unwantedIn } from '../file-patch.js';
 import { type Changes, ManualEditRequired, type PatchJob, type SourcePatch, unlessBroken } from '../patch-job.js';
 import type { Draft } from './draft.js';
@@ -43,8 +44,7 @@ function placesOf({ texts, manifests }: Draft): string {
 }
 
 function namesOf(keys: readonly ObjectKey[]): string {
-  const more = keys.length > MAX_NAMED ? ` and ${keys.length - MAX_NAMED} more` : '';
-  return keys.slice(0, MAX_NAMED).map(describeObject).join(', ') + more;
+  return listFirst(keys.map(describeObject), MAX_NAMED);
 }
 
 async function render(snapshot: Snapshot, draft: Draft): Promise<Snapshot> {
@@ -61,7 +61,7 @@ async function render(snapshot: Snapshot, draft: Draft): Promise<Snapshot> {
 function configMapsIn({ manifests }: Draft): JsonObject[] {
   return [...manifests]
     .filter(([{ key }]) => key.kind === 'ConfigMap')
-    .map(([{ key }, each]) => ({ ...each, metadata: { ...objectAt(each, 'metadata'), namespace: key.namespace } }));
+    .map(([{ key }, manifest]) => asInCluster({ key, manifest }));
 }
 
 /** A generated name follows the content, and the references follow the name. Neither is a change of its own. */

@@ -5,17 +5,13 @@ import { isDeepStrictEqual } from 'node:util';
 import type { SnapshotFiles } from '../../baseline/declared.js';
 import { sourcesOf } from '../../baseline/discover/argocd/status.js';
 import { isUnder, parentOf, resolveInside } from '../../baseline/fetch/tree.js';
-import { KUSTOMIZATION_FILES, referencesIn } from '../../baseline/render/kustomize-inputs.js';
+import { isKustomization, referencesIn } from '../../baseline/render/kustomize-inputs.js';
 import { keyOf, kindId } from '../../kube/key.js';
 import { isObject, type Json, type JsonObject, objectAt, stringAt } from '../../util/json.js';
 import { looseText } from '../../util/text.js';
 import { readEach } from '../../yaml/read.js';
 
 const AGGREGATE_FIELDS = ['apiVersion', 'kind', 'resources'];
-
-export function isKustomization(path: string): boolean {
-  return KUSTOMIZATION_FILES.includes(posix.basename(path));
-}
 
 export class FileUsers {
   /** For each file or directory, the kustomizations that name it. */

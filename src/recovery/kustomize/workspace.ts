@@ -4,6 +4,7 @@ import { posix } from 'node:path';
 import type { Declared, FileOrigin } from '../../baseline/declared.js';
 import { instanceNameOf } from '../../baseline/discover/argocd/status.js';
 import { isUnder, parentOf } from '../../baseline/fetch/tree.js';
+import { isKustomization } from '../../baseline/render/kustomize-inputs.js';
 import { keyOf } from '../../kube/key.js';
 import { type Json, type JsonObject, objectsAt, stringAt } from '../../util/json.js';
 import { encodingOf } from '../../util/text.js';
@@ -11,7 +12,7 @@ import { manifestOfApp } from '../app-manifest.js';
 import { filesOf, refuseIfLoose, refuseIfShared } from '../file-patch.js';
 import { ManualEditRequired, type PatchJob } from '../patch-job.js';
 import { type Draft, documentsIn, fieldOf, type Part, withManifest } from './draft.js';
-import { FileUsers, isKustomization } from './users.js';
+import { FileUsers } from './users.js';
 
 /** A kustomization, or the settings with which a controller changes one. */
 export interface Layer extends Part {
